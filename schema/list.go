@@ -1,0 +1,111 @@
+package schema
+
+// Page sizes of the list methods.
+const (
+	DefaultListLimit = 100
+	MaxListLimit     = 500
+)
+
+// LegacyListParams are the parameters of audit.list. Filters match exactly, and all must hold.
+type LegacyListParams struct {
+	AgentID    string `json:"agentId,omitzero"`
+	SessionKey string `json:"sessionKey,omitzero"`
+	RunID      string `json:"runId,omitzero"`
+	Kind       Kind   `json:"kind,omitzero"`
+	Status     Status `json:"status,omitzero"`
+	// After and Before are both inclusive.
+	After  *Millis `json:"after,omitzero"`
+	Before *Millis `json:"before,omitzero"`
+	Limit  Limit   `json:"limit,omitzero"`
+	// Cursor is the NextCursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+}
+
+// ListParams are the parameters of audit.activity.list.
+type ListParams struct {
+	LegacyListParams
+	Direction Direction `json:"direction,omitzero"`
+	Channel   string    `json:"channel,omitzero"`
+}
+
+// SearchParams are the parameters of audit.activity.search, whose events have [ShapeFull].
+type SearchParams struct {
+	ListParams
+	ToolName  string    `json:"toolName,omitzero"`
+	ErrorCode ErrorCode `json:"errorCode,omitzero"`
+	Origin    string    `json:"origin,omitzero"`
+}
+
+// ListResult is a page of events, newest first by sequence.
+type ListResult struct {
+	Events []Event `json:"events"`
+	// NextCursor is present only when a further event matches.
+	NextCursor string `json:"nextCursor,omitzero"`
+}
+
+// Normalize implements [Params].
+func (p *LegacyListParams) Normalize() error {
+	var c Check
+	OneOf(&c, "kind", p.Kind, "", KindAgentRun, KindToolAction)
+	p.check(&c)
+	return c.Err()
+}
+
+// Normalize implements [Params].
+func (p *ListParams) Normalize() error {
+	var c Check
+	p.check(&c)
+	return c.Err()
+}
+
+// Normalize implements [Params].
+func (p *SearchParams) Normalize() error {
+	var c Check
+	p.check(&c)
+	optional(&c, "errorCode", p.ErrorCode, ErrorCodes)
+	return c.Err()
+}
+
+func (p *LegacyListParams) check(c *Check) {
+	c.trimmed("agentId", &p.AgentID)
+	c.trimmed("sessionKey", &p.SessionKey)
+	c.trimmed("runId", &p.RunID)
+	optional(c, "status", p.Status, Statuses)
+	c.timeRange(p.After, p.Before)
+	c.limit("limit", &p.Limit, DefaultListLimit, MaxListLimit)
+	c.cursor("cursor", p.Cursor)
+}
+
+func (p *ListParams) check(c *Check) {
+	optional(c, "kind", p.Kind, Kinds)
+	optional(c, "direction", p.Direction, Directions)
+	c.That(p.Kind != KindMessage || p.SessionKey == "", "sessionKey", "applies only to kind agent_run or tool_action")
+	if p.Direction != "" || p.Channel != "" {
+		field := "channel"
+		if p.Direction != "" {
+			field = "direction"
+		}
+		c.That(p.Kind == "" || p.Kind == KindMessage, field, "applies only to kind message")
+		c.That(p.SessionKey == "", field, "cannot be combined with sessionKey, as messages have no session")
+	}
+	p.LegacyListParams.check(c)
+}
+
+func (c *Check) trimmed(field string, value *string) {
+	if *value != "" {
+		*value = trim(*value)
+		c.That(*value != "", field, "must not be blank")
+	}
+}
+
+func (c *Check) timeRange(after, before *Millis) {
+	c.That(after == nil || *after >= 0, "after", "must be at least 0")
+	c.That(before == nil || *before >= 0, "before", "must be at least 0")
+	c.That(after == nil || before == nil || *after <= *before, "after", "must not be later than before")
+}
+
+func optional[T ~string](c *Check, field string, value T, allowed []T) {
+	if value != "" {
+		OneOf(c, field, value, allowed...)
+	}
+}
