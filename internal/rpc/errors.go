@@ -1,0 +1,94 @@
+package rpc
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Code is the class of an [Error].
+type Code string
+
+// The codes that auditlake sends. OpenClaw has more.
+const (
+	CodeInvalidRequest Code = "INVALID_REQUEST"
+	CodeForbidden      Code = "FORBIDDEN"
+	CodeUnavailable    Code = "UNAVAILABLE"
+)
+
+// The values of details.code.
+const (
+	DetailMissingScope     = "MISSING_SCOPE"
+	DetailTokenMissing     = "AUTH_TOKEN_MISSING"  //nolint:gosec // a code, not a credential
+	DetailTokenMismatch    = "AUTH_TOKEN_MISMATCH" //nolint:gosec // a code, not a credential
+	DetailProtocolMismatch = "PROTOCOL_MISMATCH"
+)
+
+// Error is the error of a response frame.
+type Error struct {
+	Code         Code           `json:"code"`
+	Message      string         `json:"message"`
+	Details      jsontext.Value `json:"details,omitzero"`
+	Retryable    bool           `json:"retryable,omitzero"`
+	RetryAfterMs int64          `json:"retryAfterMs,omitzero"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// DetailCode returns details.code, or "".
+func (e *Error) DetailCode() string {
+	var details struct {
+		Code string `json:"code"`
+	}
+	_ = json.Unmarshal(e.Details, &details) // details may be absent, or of any type
+	return details.Code
+}
+
+// Invalid is the error for a request that will never succeed as it is.
+func Invalid(message string) *Error { return &Error{Code: CodeInvalidRequest, Message: message} }
+
+// Unavailable is the error for a request that may succeed later.
+func Unavailable(message string) *Error {
+	return &Error{Code: CodeUnavailable, Message: message, Retryable: true}
+}
+
+// TooLarge is the error for a frame of more than [MaxFrameBytes].
+func TooLarge() *Error {
+	return Invalid(fmt.Sprintf("the request is larger than %d MiB; send smaller batches", MaxFrameBytes>>20))
+}
+
+func missingScope(scope Scope) *Error {
+	details := fmt.Appendf(nil, `{"code":%q,"missingScope":%[2]q,"requiredScopes":[%[2]q]}`, DetailMissingScope, scope)
+	return &Error{Code: CodeForbidden, Message: "missing scope: " + string(scope), Details: details}
+}
+
+func unauthorized(message, code, reason string) *Error {
+	details := fmt.Appendf(nil, `{"code":%q,"authReason":%q,"canRetryWithDeviceToken":false,`+
+		`"recommendedNextStep":"update_auth_credentials"}`, code, reason)
+	return &Error{Code: CodeInvalidRequest, Message: "unauthorized: " + message, Details: details}
+}
+
+// Outcome is how a call ended, as logs, metrics and spans name it.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeOK           Outcome = "ok"
+	OutcomeInvalid      Outcome = "invalid"
+	OutcomeUnauthorized Outcome = "unauthorized"
+	OutcomeForbidden    Outcome = "forbidden"
+	OutcomeBusy         Outcome = "busy"
+	OutcomeUnavailable  Outcome = "unavailable"
+)
+
+func (e *Error) outcome() Outcome {
+	switch e.Code {
+	case CodeInvalidRequest:
+		return OutcomeInvalid
+	case CodeForbidden:
+		return OutcomeForbidden
+	default:
+		return OutcomeUnavailable
+	}
+}

@@ -1,0 +1,153 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// MethodUnknown stands in logs, metrics and spans for any name that is not one of the handler's methods.
+const MethodUnknown = "unknown"
+
+// maxEchoBytes is how much of an unknown method's name its error repeats.
+const maxEchoBytes = 64
+
+// Observer is told of every call. It never sees a name that the caller chose.
+type Observer interface {
+	// Begin starts a call and returns the context for its method. The caller wrote traceparent, which may be empty.
+	Begin(ctx context.Context, method, traceparent string) context.Context
+	// End finishes a call. A request that was turned away unread ends without having begun.
+	End(ctx context.Context, method string, outcome Outcome, took time.Duration)
+}
+
+// Config describes a [Handler].
+type Config struct {
+	// Methods holds what is served and advertised, by name.
+	Methods map[string]Method
+	Tokens  Tokens
+	// Observer may be nil, and so may Log.
+	Observer Observer
+	Log      *slog.Logger
+}
+
+// Handler answers frames. It is safe for concurrent use.
+type Handler struct {
+	methods  map[string]Method
+	grants   grants
+	observer Observer
+
+	badTokens, missingScopes, overloads, failures, panics *QuietLog
+}
+
+// NewHandler returns a handler, or an error if there is no token.
+func NewHandler(config Config) (*Handler, error) {
+	grants, err := config.Tokens.grants()
+	if err != nil {
+		return nil, err
+	}
+	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	return &Handler{
+		methods:       config.Methods,
+		grants:        grants,
+		observer:      cmp.Or[Observer](config.Observer, unobserved{}),
+		badTokens:     NewQuietLog(log, "token refused"),
+		missingScopes: NewQuietLog(log, "scope missing"),
+		overloads:     NewQuietLog(log, "too many requests in flight"),
+		failures:      NewQuietLog(log, "call failed"),
+		panics:        NewQuietLog(log, "call panicked"),
+	}, nil
+}
+
+// Methods returns the names of the methods, sorted.
+func (h *Handler) Methods() []string { return slices.Sorted(maps.Keys(h.methods)) }
+
+// Authenticate returns the scopes that a token grants. It logs and counts a refusal.
+func (h *Handler) Authenticate(ctx context.Context, token string) ([]Scope, *Error) {
+	if scopes := h.grants.scopesOf(token); scopes != nil {
+		return scopes, nil
+	}
+	refusal := unauthorized("the token is not one that this server accepts", DetailTokenMismatch, "token_mismatch")
+	if token == "" {
+		refusal = unauthorized("the request has no token", DetailTokenMissing, "token_missing")
+	}
+	h.badTokens.Warn("reason", refusal.DetailCode())
+	h.observer.End(ctx, MethodUnknown, OutcomeUnauthorized, 0)
+	return nil, refusal
+}
+
+// Busy logs and counts a request that a transport has no room for, and returns its error.
+func (h *Handler) Busy(ctx context.Context) *Error {
+	h.overloads.Warn()
+	h.observer.End(ctx, MethodUnknown, OutcomeBusy, 0)
+	return Unavailable("the server is busy; try again shortly")
+}
+
+// Handle appends the answer to a frame to dst. A traceparent in the frame wins over the one given.
+func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope, traceparent string) ([]byte, Outcome) {
+	started := time.Now()
+	request, failure := ParseRequest(frame)
+	name := MethodUnknown
+	if h.methods[request.Method] != nil {
+		name = request.Method
+	}
+	ctx = h.observer.Begin(ctx, name, cmp.Or(request.Traceparent, traceparent))
+	var answer []byte
+	if failure == nil {
+		answer, failure = h.call(ctx, dst, request, scopes)
+	}
+	outcome := OutcomeOK
+	if failure != nil {
+		answer, outcome = AppendError(dst, request.ID, failure), failure.outcome()
+	}
+	h.observer.End(ctx, name, outcome, time.Since(started))
+	return answer, outcome
+}
+
+func (h *Handler) call(ctx context.Context, dst []byte, request Request, scopes []Scope) (answer []byte, failure *Error) {
+	name := request.Method
+	method := h.methods[name]
+	if method == nil {
+		return nil, Invalid("unknown method: " + strings.ToValidUTF8(name[:min(len(name), maxEchoBytes)], ""))
+	}
+	if needed := ScopeOf(name); !slices.Contains(scopes, needed) {
+		h.missingScopes.Warn("method", name, "scope", string(needed))
+		return nil, missingScope(needed)
+	}
+	defer func() {
+		if value := recover(); value != nil {
+			h.panics.Warn("method", name, "panic", describePanic(value), "stack", callers())
+			failure = &Error{Code: CodeUnavailable, Message: "internal error; see the server's log"}
+		}
+	}()
+	answer, err := method(ctx, openResult(dst, request.ID), request.Params)
+	if err != nil {
+		return nil, h.errorOf(name, err)
+	}
+	return append(answer, '}'), nil
+}
+
+func (h *Handler) errorOf(method string, err error) *Error {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure
+	}
+	if _, ok := errors.AsType[*schema.FieldError](err); ok {
+		return Invalid("invalid " + method + " params: " + err.Error())
+	}
+	message := Describe(err)
+	if !errors.Is(err, context.Canceled) {
+		h.failures.Warn("method", method, "error", message)
+	}
+	return Unavailable(message)
+}
+
+type unobserved struct{}
+
+func (unobserved) Begin(ctx context.Context, _, _ string) context.Context { return ctx }
+func (unobserved) End(context.Context, string, Outcome, time.Duration)    {}

@@ -1,0 +1,51 @@
+package rpc
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Method appends its answer, as JSON, to dst. Params is empty when the request has none.
+// Both slices are reused after the call, so a method keeps neither.
+//
+// A [*schema.FieldError] becomes INVALID_REQUEST and an [*Error] is sent as it is.
+// Any other error is logged and sent as retryable UNAVAILABLE, so its text must hold no secret.
+type Method func(ctx context.Context, dst, params []byte) ([]byte, error)
+
+type paramsOf[P any] interface {
+	*P
+	schema.Params
+}
+
+// Appending makes a method of a function that takes normalized parameters and writes its own JSON.
+func Appending[P any, Pointer paramsOf[P]](answer func(ctx context.Context, dst []byte, params P) ([]byte, error)) Method {
+	return func(ctx context.Context, dst, raw []byte) ([]byte, error) {
+		var params P
+		if err := schema.ParseParams(raw, Pointer(&params)); err != nil {
+			return nil, err
+		}
+		return answer(ctx, dst, params)
+	}
+}
+
+// Typed makes a method of a function that takes normalized parameters and returns a value to encode.
+func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, params P) (R, error)) Method {
+	return Appending[P, Pointer](func(ctx context.Context, dst []byte, params P) ([]byte, error) {
+		result, err := answer(ctx, params)
+		if err != nil {
+			return nil, err
+		}
+		return AppendJSON(dst, result)
+	})
+}
+
+// AppendJSON appends a value as JSON.
+func AppendJSON[T any](dst []byte, value T) ([]byte, error) {
+	buffer := bytes.NewBuffer(dst)
+	err := json.MarshalWrite(buffer, value, Lenient)
+	return buffer.Bytes(), err
+}
