@@ -1,0 +1,68 @@
+package telemetry
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/rpc"
+)
+
+// maxScrapes bounds the work that callers without a token can cause at once.
+const maxScrapes = 4
+
+// Prometheus keeps metrics, and serves them as an [http.Handler].
+type Prometheus struct {
+	http.Handler
+	register             promauto.Factory
+	calls, storeRequests *prometheus.CounterVec
+	durations            *prometheus.HistogramVec
+}
+
+// NewPrometheus returns metrics that include those of the Go runtime and the process.
+func NewPrometheus() *Prometheus {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	register := promauto.With(registry)
+	callLabels := []string{"method", "outcome"}
+	return &Prometheus{
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
+		register: register,
+		calls:    register.NewCounterVec(prometheus.CounterOpts{Name: metricCalls, Help: "Calls answered."}, callLabels),
+		durations: register.NewHistogramVec(prometheus.HistogramOpts{
+			Name: metricDuration, Help: "Time to work out an answer.",
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
+		}, callLabels),
+		storeRequests: register.NewCounterVec(prometheus.CounterOpts{Name: metricStoreRequests, Help: "Operations on the object store."},
+			[]string{"op", "outcome"}),
+	}
+}
+
+func (p *Prometheus) countCall(method string, outcome rpc.Outcome, took time.Duration) {
+	p.calls.WithLabelValues(method, string(outcome)).Inc()
+	p.durations.WithLabelValues(method, string(outcome)).Observe(took.Seconds())
+}
+
+func (p *Prometheus) countStoreRequest(op objstore.Op, outcome string) {
+	p.storeRequests.WithLabelValues(string(op), outcome).Inc()
+}
+
+func (p *Prometheus) watchWriter(stats func() WriterStats) {
+	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricQueued, Help: "Records accepted and not yet durable."},
+		func() float64 { return float64(stats().Queued) })
+	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricLag, Help: "How long the oldest queued record has waited."},
+		func() float64 { return stats().Lag.Seconds() })
+	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricStored, Help: "Records made durable."},
+		func() float64 { return float64(stats().Stored) })
+	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricDuplicates, Help: "Records that the ledger already held."},
+		func() float64 { return float64(stats().Duplicates) })
+	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricDropped, Help: "Records accepted and never stored."},
+		func() float64 { return float64(stats().Dropped) })
+}
+
+func (*Prometheus) flush() error { return nil }
