@@ -51,6 +51,29 @@ var familyColumns = func() map[Family][]*Column {
 // Columns lists the columns of the family, in stored order.
 func (f Family) Columns() []*Column { return familyColumns[f] }
 
+// foreignColumns holds, for each family, the columns that only others have.
+var foreignColumns = func() map[Family][]*Column {
+	byFamily := map[Family][]*Column{}
+	for _, family := range Families {
+		byFamily[family] = slices.DeleteFunc(slices.Clone(Columns), func(c *Column) bool {
+			return len(c.families) == 0 || slices.Contains(c.families, family)
+		})
+	}
+	return byFamily
+}()
+
+// Trim clears the fields that the record's family does not store.
+func (r *Record) Trim() {
+	r.SchemaVersion, r.EventType, r.Redaction = 0, "", ""
+	for _, column := range foreignColumns[r.Family] {
+		if column.Type == Text {
+			column.SetText(r, "")
+		} else {
+			column.SetInt(r, nil)
+		}
+	}
+}
+
 // ColumnNamed returns the column of that name, or nil.
 func ColumnNamed(name string) *Column {
 	if i := slices.IndexFunc(Columns, func(c *Column) bool { return c.Name == name }); i >= 0 {

@@ -1,0 +1,141 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Batch is what one commit is to store.
+type Batch struct {
+	// Records must be valid. The ledger gives them their sequences.
+	Records []schema.Record
+	// KeyID names the key that made pseudonyms in the records, if any did.
+	KeyID string
+	// Positions are resume points to store with the records, by name.
+	Positions map[string]string
+}
+
+// Fate is what became of a record.
+type Fate uint8
+
+// Fates.
+const (
+	Stored Fate = iota
+	// Duplicate means that the ledger has, or has erased, a record with the same id.
+	Duplicate
+	// Expired means that the record is older than retention.
+	Expired
+	// Conflict means that the ledger has another context under the same execution id.
+	Conflict
+)
+
+// ErrWrongKey refuses pseudonyms that would not match those already stored.
+var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key")
+
+// maxExposure is the longest stretch of commits that may lie outside a
+// checkpoint. Lifecycle rules then cannot remove the first of them while a row
+// of the last is retained.
+const maxExposure = 12 * time.Hour
+
+// Append stores a batch in one commit, and returns each record's fate once that is durable.
+// After an error the batch may or may not be stored, and it is safe to append it again.
+func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
+	if err := l.boundExposure(ctx); err != nil {
+		return nil, err
+	}
+	records := slices.Clone(batch.Records)
+	for i := range records {
+		records[i].Trim()
+	}
+	var fates []Fate
+	var drafted *entry
+	after, err := l.commit(ctx, func(v *View) (*entry, error) {
+		if batch.KeyID != "" && v.KeyID != "" && batch.KeyID != v.KeyID {
+			return nil, ErrWrongKey
+		}
+		if err := l.index.cover(ctx, v, records); err != nil {
+			return nil, err
+		}
+		var fresh []*schema.Record
+		fates, fresh = l.index.sift(v.Cutoff(), records)
+		positions := map[string]string{}
+		maps.Copy(positions, v.Positions)
+		maps.Copy(positions, batch.Positions)
+		if drafted = nil; len(fresh) > 0 || !maps.Equal(positions, v.Positions) {
+			drafted = v.next()
+			drafted.add(fresh...)
+			drafted.State.Positions = positions
+			if batch.KeyID != "" {
+				drafted.State.KeyID = batch.KeyID
+			}
+		}
+		return drafted, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if drafted != nil {
+		l.noteCommit(ctx, after)
+	}
+	return fates, nil
+}
+
+// noteCommit indexes a commit's rows while they are in memory, and decides whether this process should fold.
+func (l *Ledger) noteCommit(ctx context.Context, after *View) {
+	if l.committing.Acquire(ctx, 1) == nil {
+		l.index.learnCommit(after)
+		l.committing.Release(1)
+	}
+	if after.dueToFold() {
+		l.foldDue.Store(true)
+	}
+}
+
+func (l *Ledger) boundExposure(ctx context.Context) (err error) {
+	v := l.cached()
+	if v == nil || v.olderThan(reloadAfter) {
+		if v, err = l.View(ctx); err != nil {
+			return err
+		}
+	}
+	if v.exposedSince == 0 || l.now() < v.exposedSince.Add(maxExposure) {
+		return nil
+	}
+	return l.Checkpoint(ctx)
+}
+
+// AdminRecord describes something that was done to the ledger, by whom, and to how many records.
+func AdminRecord(now time.Time, action schema.Action, by string, count int64) schema.Record {
+	return schema.Record{
+		Family: schema.Admin, Count: &count,
+		Event: schema.Event{EventID: uuid.NewString(), OccurredAt: schema.MillisOf(now), Action: action, Actor: schema.Actor{ID: by}},
+	}
+}
+
+// RotateKey makes another key the one that writers must use, and records that.
+func (l *Ledger) RotateKey(ctx context.Context, keyID, by string) error {
+	if err := l.boundExposure(ctx); err != nil {
+		return err
+	}
+	record := AdminRecord(l.options.Now(), schema.AdminKeyRotated, by, 0)
+	record.Subject = keyID
+	if _, err := l.commit(ctx, func(v *View) (*entry, error) {
+		if v.KeyID == keyID {
+			return nil, nil
+		}
+		e := v.next()
+		e.State.KeyID = keyID
+		e.add(&record)
+		return e, nil
+	}); err != nil {
+		return err
+	}
+	return l.Checkpoint(ctx)
+}

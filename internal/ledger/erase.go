@@ -1,0 +1,297 @@
+package ledger
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Selection names the records to erase. Exactly one field is set.
+type Selection struct {
+	// SessionKey selects a session's records, and the messages, contexts and decisions of its runs.
+	SessionKey string
+	// RunID selects every record of a run and of its executions.
+	RunID string
+	// Pseudonyms select the messages and contexts that hold any of them.
+	Pseudonyms []string
+}
+
+// basis is what the admin record says about the selection: its kind, never its value.
+func (s Selection) basis() string {
+	switch {
+	case s.SessionKey != "":
+		return "session"
+	case s.RunID != "":
+		return "run"
+	}
+	return "pseudonym"
+}
+
+// Counts holds a number of records for each family.
+type Counts map[schema.Family]int
+
+var auditFamilies = []schema.Family{schema.Activity, schema.Executions, schema.Progress, schema.Decisions}
+
+// eraser finds a selection's rows. It remembers what it found in each part, so that starting again on a newer view is quick.
+type eraser struct {
+	*Ledger
+	Selection
+	runs, contexts map[string]bool
+	found          map[Hash][]*schema.Record
+}
+
+func (l *Ledger) newEraser(selection Selection) *eraser {
+	x := &eraser{l, selection, map[string]bool{}, map[string]bool{}, map[Hash][]*schema.Record{}}
+	if selection.RunID != "" {
+		x.runs[selection.RunID] = true
+	}
+	return x
+}
+
+// matches also notes the runs and contexts that a selected row leads to.
+func (x *eraser) matches(r *schema.Record) bool {
+	if x.SessionKey != "" && r.SessionKey != "" {
+		if r.SessionKey == x.SessionKey {
+			x.runs[strings.Clone(r.RunID)] = true
+		}
+		return r.SessionKey == x.SessionKey
+	}
+	if x.runs[r.RunID] && r.Family == schema.Executions {
+		x.contexts[strings.Clone(r.ContextID)] = true
+	}
+	return x.runs[r.RunID] || x.contexts[r.ContextID] || slices.ContainsFunc(x.Pseudonyms, func(ref string) bool {
+		return slices.Contains([]string{r.Actor.ID, r.AccountRef, r.ConversationRef, r.MessageRef, r.TargetRef}, ref) ||
+			strings.Contains(r.Context, ref)
+	})
+}
+
+// search returns the parts that hold selected rows, and leaves those rows' tombstones in found.
+func (x *eraser) search(ctx context.Context, parts []*Part) ([]*Part, error) {
+	// A run's messages can come before the row that ties the run to its session, so look again until nothing leads further.
+	for leads := -1; leads != len(x.runs)+len(x.contexts); {
+		if leads >= 0 {
+			clear(x.found)
+		}
+		leads = len(x.runs) + len(x.contexts)
+		unread := where(parts, func(p *Part) bool {
+			_, read := x.found[p.Hash]
+			return !read && x.mayBeIn(p)
+		})
+		found := map[Hash][]*schema.Record{}
+		if err := x.Scan(ctx, unread, func(p *Part, r *schema.Record) {
+			if x.matches(r) {
+				found[p.Hash] = append(found[p.Hash], tombstoneOf(r))
+			}
+		}); err != nil {
+			return nil, err
+		}
+		for _, p := range unread {
+			x.found[p.Hash] = found[p.Hash]
+		}
+	}
+	return where(parts, func(p *Part) bool { return len(x.found[p.Hash]) > 0 }), nil
+}
+
+func (x *eraser) mayBeIn(p *Part) bool {
+	for _, ids := range []map[string]bool{x.runs, x.contexts, {x.SessionKey: true}} {
+		for id := range ids {
+			if p.Filter.MayHold(id) {
+				return true
+			}
+		}
+	}
+	return len(x.Pseudonyms) > 0
+}
+
+// tombstoneOf is dated at the end of the row's day, so it lasts as long as a replay could be stored, and tells no more.
+func tombstoneOf(r *schema.Record) *schema.Record {
+	key := erasureKey(r)
+	return &schema.Record{
+		Family: schema.Erased, Event: schema.Event{EventID: hex.EncodeToString(key[:]), OccurredAt: r.OccurredAt.Day().End()},
+		Subject: string(r.Family), ErasedSequence: r.Sequence, ErasedHash: rowHash(r).String(),
+	}
+}
+
+func (x *eraser) counts(parts []*Part) Counts {
+	counts := Counts{}
+	for _, p := range parts {
+		counts[p.Family] += len(x.found[p.Hash])
+	}
+	return counts
+}
+
+func erasable(v *View, parts []*Part) []*Part {
+	cutoff := v.deletionCutoff()
+	return where(parts, func(p *Part) bool { return slices.Contains(auditFamilies, p.Family) && !p.expiredAt(cutoff) })
+}
+
+// Find counts the records that [Ledger.Erase] would erase.
+func (l *Ledger) Find(ctx context.Context, selection Selection) (counts Counts, err error) {
+	x := l.newEraser(selection)
+	err = l.WithView(ctx, func(v *View) error {
+		parts, err := x.search(ctx, erasable(v, v.parts()))
+		counts = x.counts(parts)
+		return err
+	})
+	return counts, err
+}
+
+// Erase takes the selected records out of every answer with one commit, and
+// then out of every object. If it breaks off, the next erasure or maintenance finishes the work.
+func (l *Ledger) Erase(ctx context.Context, selection Selection, by string) (Counts, error) {
+	if _, err := l.Maintain(ctx); err != nil { // so that every row is in a file, and no expired file is left
+		return nil, err
+	}
+	x, counts := l.newEraser(selection), Counts{}
+	if err := l.insist(ctx, func(v *View) error {
+		parts, err := x.search(ctx, erasable(v, v.files))
+		if err != nil || len(parts) == 0 {
+			return err
+		}
+		counts = x.counts(parts)
+		return x.commitErasure(ctx, v, parts, by)
+	}); err != nil {
+		return nil, err
+	}
+	if len(counts) > 0 {
+		if err := l.deleteAside(ctx); err != nil {
+			return counts, err
+		}
+	}
+	_, err := l.Maintain(ctx)
+	return counts, err
+}
+
+func (x *eraser) commitErasure(ctx context.Context, v *View, parts []*Part, by string) error {
+	var tombstones []*schema.Record
+	var hashes []Hash
+	for _, p := range parts {
+		for _, tombstone := range x.found[p.Hash] {
+			var hash Hash
+			if err := hash.UnmarshalText([]byte(tombstone.ErasedHash)); err != nil {
+				return err
+			}
+			tombstones, hashes = append(tombstones, tombstone), append(hashes, hash)
+		}
+	}
+	if err := x.writeWarrant(ctx, hashes); err != nil {
+		return err
+	}
+	cleaned := make([]*Part, len(parts))
+	if err := each(ctx, workers(), parts, func(ctx context.Context, i int, p *Part) (err error) {
+		cleaned[i], err = x.without(ctx, v, p)
+		return err
+	}); err != nil {
+		return err
+	}
+	var change edit
+	change.replace(parts, where(cleaned, func(p *Part) bool { return p.Rows > 0 || p.Sealed() })...)
+	record := AdminRecord(x.options.Now(), schema.AdminErased, by, int64(len(tombstones)))
+	record.ReasonCode = x.basis()
+	_, err := x.commitEdit(ctx, v, &change, func(e *entry) {
+		e.add(tombstones...)
+		e.add(&record)
+		e.State.Erasing = true
+		e.newEpoch()
+	})
+	return err
+}
+
+// without stages a part's file without the selected rows. A sealed file keeps its name, even with no row left.
+func (x *eraser) without(ctx context.Context, v *View, p *Part) (*Part, error) {
+	records, err := x.Records(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	gone := map[int64]bool{}
+	for _, tombstone := range x.found[p.Hash] {
+		gone[tombstone.ErasedSequence] = true
+	}
+	records = slices.DeleteFunc(records, func(r *schema.Record) bool { return gone[r.Sequence] })
+	clean := *p
+	if clean.Rows, clean.Filter = len(records), filterOf(records); p.Sealed() {
+		clean.Target = publishedKey(p)
+	}
+	_, err = x.createOpen(ctx, v, &clean, records)
+	return &clean, err
+}
+
+// deleteAside removes the objects that a repair set aside, since nobody can tell which rows they hold.
+func (l *Ledger) deleteAside(ctx context.Context) error {
+	objects, err := l.store.List(ctx, asideFolder, "", 0)
+	if err != nil {
+		return err
+	}
+	return each(ctx, parallelRequests, objects, func(ctx context.Context, _ int, object objstore.Object) error {
+		return l.store.Delete(ctx, object.Key)
+	})
+}
+
+// finishErasure takes erased rows out of the log, the last place that holds them, and commits that all is done.
+func (s *sweeper) finishErasure(ctx context.Context) error {
+	v := s.view
+	if s.kept != nil {
+		return nil
+	}
+	if v.checkpoint < v.Generation || slices.ContainsFunc(v.files, func(p *Part) bool { return p.Target != "" }) {
+		return errOvertaken // files were sealed after this pass had published
+	}
+	var numbers []int64
+	for _, object := range s.objects {
+		if key := parseKey(object.Key); key.role == logRole && key.number < v.Generation {
+			numbers = append(numbers, key.number)
+		}
+	}
+	if err := s.eachEntry(ctx, numbers, func(e *entry, data []byte) error { return s.scrub(ctx, e, data) }); err != nil {
+		return err
+	}
+	done, err := s.commit(ctx, func(current *View) (*entry, error) {
+		if !current.Erasing || current.Epoch != v.Epoch {
+			return nil, nil
+		}
+		e := current.next()
+		e.State.Erasing = false
+		return e, nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.saveCheckpoint(ctx, done)
+}
+
+func (s *sweeper) scrub(ctx context.Context, e *entry, data []byte) error {
+	var kept []*schema.Record
+	for _, r := range e.records {
+		warranted, err := s.warranted(ctx, r)
+		live := true
+		if warranted { // but its erasure may never have been committed
+			live, err = s.inFiles(ctx, r)
+		}
+		if err != nil {
+			return err
+		} else if live {
+			kept = append(kept, r)
+		}
+	}
+	if len(kept) == len(e.records) {
+		return nil
+	}
+	e.records = kept
+	clean, err := e.encode()
+	if err != nil {
+		return err
+	}
+	switch err := s.store.Swap(ctx, logKey(e.Link.Number), data, clean); {
+	case errors.Is(err, objstore.ErrChanged):
+		return errOvertaken
+	case errors.Is(err, objstore.ErrNotFound):
+		return nil
+	default:
+		return err
+	}
+}

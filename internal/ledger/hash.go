@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Hash is a SHA-256 sum.
+type Hash [sha256.Size]byte
+
+func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+
+// short is half of the hash, for names.
+func (h Hash) short() string { return h.String()[:32] }
+
+// MarshalText writes hex digits.
+func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText reads hex digits.
+func (h *Hash) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(h)) {
+		return errors.New("a hash has 64 hex digits")
+	}
+	_, err := hex.Decode(h[:], text)
+	return err
+}
+
+// marshal gives the one JSON form of the ledger's own structs, which is what their hashes cover.
+func marshal[T any](value T) []byte {
+	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err) // these types hold nothing that JSON cannot
+	}
+	return data
+}
+
+func hashOf[T any](value T) Hash { return sha256.Sum256(marshal(value)) }
+
+// rowHash covers a record's family and the name and value of each column that is not NULL.
+func rowHash(r *schema.Record) Hash {
+	text := append(make([]byte, 0, 1024), r.Family...)
+	for _, column := range r.Family.Columns() {
+		if column.Type != schema.Text {
+			if value := column.Int(r); value != nil {
+				text = appendNumber(appendText(text, column.Name), *value)
+			}
+		} else if value := column.Text(r); value != "" {
+			text = appendText(appendText(text, column.Name), value)
+		}
+	}
+	return sha256.Sum256(text)
+}
+
+func appendText(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// chainOf hashes row hashes in order.
+func chainOf(hashes []Hash) (sum Hash) {
+	hash := sha256.New()
+	for i := range hashes {
+		hash.Write(hashes[i][:])
+	}
+	hash.Sum(sum[:0])
+	return sum
+}
+
+func rowHashes(records []*schema.Record) []Hash {
+	hashes := make([]Hash, len(records))
+	for i, r := range records {
+		hashes[i] = rowHash(r)
+	}
+	return hashes
+}
+
+func appendNumber(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }

@@ -1,0 +1,227 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// A missing log/n+1 proves a view current, and creating it is a commit, only
+// while that number cannot have been swept, which takes at least logGrace.
+const (
+	// reloadAfter is the age at which a view is held against the newest checkpoint again.
+	reloadAfter = 5 * time.Minute
+	// distrustAfter voids the result of a request that a frozen process has slept through.
+	distrustAfter = time.Hour
+)
+
+// attempts bounds the repeats of work that a fault, or another process's sweep, broke off.
+const attempts = 4
+
+func (v *View) olderThan(age time.Duration) bool {
+	now := v.ledger.now()
+	return now > v.loadedAt.Add(age) || now < v.loadedAt.Add(-age)
+}
+
+// View returns a view that has every commit acknowledged before the call.
+// When nothing has changed that takes one request, which concurrent calls share.
+func (l *Ledger) View(ctx context.Context) (*View, error) { return l.refresh(ctx, false) }
+
+func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
+	arrival := l.refreshes.Load()
+	if err := l.refreshing.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.refreshing.Release(1)
+	v := l.cached()
+	if l.refreshed > arrival && !reload && !v.olderThan(distrustAfter) {
+		return v, nil // a refresh that began after this call did has ended
+	}
+	number := l.refreshes.Add(1)
+	var err error
+	if !reload && v != nil && !v.olderThan(reloadAfter) {
+		v, err = l.catchUp(ctx, v)
+		if err != nil && !isDamage(err) {
+			return nil, err
+		}
+	}
+	if reload || v == nil || v.olderThan(reloadAfter) {
+		if v, err = l.load(ctx, v); err != nil {
+			return nil, err
+		}
+	}
+	l.refreshed = number
+	return l.adopt(v), nil
+}
+
+// WithView calls use with the current view, and again with a newer one if a part was replaced while use was reading it.
+func (l *Ledger) WithView(ctx context.Context, use func(*View) error) error {
+	v, err := l.View(ctx)
+	for try := 1; err == nil; try++ {
+		failure := use(v)
+		if !isDamage(failure) || try == 2*attempts {
+			return failure
+		}
+		previous := v
+		if v, err = l.View(ctx); err == nil && v.FilesHash == previous.FilesHash {
+			return failure
+		}
+	}
+	return err
+}
+
+func (l *Ledger) cached() *View {
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
+	return l.current
+}
+
+// adopt makes v the cached view, unless a newer one has come from the same load.
+func (l *Ledger) adopt(v *View) *View {
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
+	if c := l.current; c == nil || v.load > c.load || v.load == c.load && v.Number > c.Number {
+		l.current = v
+	}
+	return v
+}
+
+// catchUp asks for the next commits, more at a time for as long as it finds them.
+func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
+	for found := 0; ; {
+		numbers := make([]int64, max(1, min(found, parallelRequests)))
+		for i := range numbers {
+			numbers[i] = v.Number + 1 + int64(i)
+		}
+		entries, err := l.readEntries(ctx, numbers)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if e == nil {
+				return v, nil
+			}
+			if v, err = v.apply(e); err != nil {
+				return nil, err
+			}
+			found++
+		}
+		if found > 2*foldAfterCommits {
+			return nil, nil // far behind, so a checkpoint is the shorter way
+		}
+	}
+}
+
+// load starts from the newest checkpoint, or from a known view that is at least as new.
+func (l *Ledger) load(ctx context.Context, known *View) (v *View, err error) {
+	for range attempts {
+		if v, err = l.loadOnce(ctx, known); !isDamage(err) && (err != nil || !v.olderThan(distrustAfter)) {
+			return v, err
+		}
+		known = nil
+	}
+	return nil, cmp.Or(err, errors.New("the clock kept jumping while the ledger was read"))
+}
+
+func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {
+	started := l.now()
+	newest, err := l.newestCheckpoint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var v *View
+	var listed []int64
+	group, groupCtx := errgroup.WithContext(ctx)
+	from := newest
+	resumed := known != nil && newest > 0 && known.checkpoint == newest && !known.olderThan(logGrace)
+	if resumed {
+		v, from = new(*known), known.Number
+	} else {
+		group.Go(func() (err error) {
+			v, err = l.readCheckpoint(groupCtx, newest)
+			return err
+		})
+	}
+	group.Go(func() (err error) {
+		listed, err = l.listLog(groupCtx, from)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var unfolded []int64
+	if !resumed {
+		unfolded = v.Unfolded
+	}
+	entries, err := l.readEntries(ctx, slices.Concat(unfolded, listed))
+	if err != nil {
+		return nil, err
+	}
+	v.loadedAt, v.load = started, l.refreshes.Load()
+	return v.replay(unfolded, entries)
+}
+
+// listLog returns the numbers of the commits after one, filling in any that a
+// listing made during a burst of commits has skipped.
+func (l *Ledger) listLog(ctx context.Context, after int64) ([]int64, error) {
+	objects, err := l.store.List(ctx, logFolder, logKey(after), 0)
+	var numbers []int64
+	for _, object := range objects {
+		if key := parseKey(object.Key); key.role == logRole {
+			for after = max(after+1, key.number-foldAfterCommits); after < key.number; after++ {
+				numbers = append(numbers, after)
+			}
+			numbers = append(numbers, after)
+		}
+	}
+	return numbers, err
+}
+
+// replay completes a view that is being built. The first entries are those in unfolded, and the rest come after the view.
+func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
+	var hole int64
+	for i, number := range unfolded {
+		if entries[i] == nil {
+			hole = cmp.Or(hole, number)
+			continue
+		}
+		v.attach(entries[i])
+		v.exposedSince = cmp.Or(v.exposedSince, entries[i].Link.At)
+	}
+	v.sortParts(nil, true)
+	last := &entry{Link: v.Link, State: v.State}
+	for _, e := range entries[len(unfolded):] {
+		switch {
+		case e == nil:
+			hole = cmp.Or(hole, last.Link.Number+1)
+			continue
+		case e.Edit != nil && e.Edit.Reset:
+			hole = 0
+		case e.Link.Number != last.Link.Number+1:
+			hole = cmp.Or(hole, last.Link.Number+1)
+		}
+		if last = e; hole == 0 {
+			var err error
+			if v, err = v.apply(e); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if hole == 0 {
+		return v, nil
+	}
+	if !v.outlived(last.Link.At) {
+		return nil, damaged(logKey(hole), errMissing)
+	}
+	// Nobody maintained this ledger, and lifecycle rules are removing the end of its log, whose rows have all expired.
+	v.Link, v.State, v.hash, v.torn = last.Link, last.State, hashOf(last.Link), true
+	v.Unfolded, v.unfolded, v.exposedSince = nil, nil, cmp.Or(v.exposedSince, v.At, schema.Millis(1))
+	v.sortParts(nil, true)
+	return v, nil
+}

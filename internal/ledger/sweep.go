@@ -1,0 +1,228 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
+)
+
+const (
+	// logGrace is how long a commit stays in the log after it is folded. Creating
+	// a number that was deleted would succeed, so no live process may still be about to try.
+	logGrace = day
+	// sweepLogEvery lets one history object hold many commits.
+	sweepLogEvery = 12 * time.Hour
+	// scratchGrace is longer than any write to a folder takes.
+	scratchGrace      = time.Hour
+	commitsPerHistory = 10_000
+)
+
+// sweeper is one pass of deleting what the ledger no longer needs.
+type sweeper struct {
+	*custody
+	objects []objstore.Object
+
+	tally   sync.Mutex
+	deleted int
+	// kept is the first object that should have gone and could not. It does not stop the rest.
+	kept error
+}
+
+func (l *Ledger) sweep(ctx context.Context, v *View) (deleted int, err error) {
+	objects, err := l.store.List(ctx, "", "", 0)
+	if err != nil {
+		return 0, err
+	}
+	s := &sweeper{custody: l.newCustody(v), objects: objects}
+	if err = s.sweepFiles(ctx); err == nil {
+		err = s.sweepLog(ctx)
+	}
+	if err == nil && v.Erasing {
+		err = s.finishErasure(ctx)
+	}
+	return s.deleted, cmp.Or(err, s.kept)
+}
+
+func (s *sweeper) olderThan(object objstore.Object, age time.Duration) bool {
+	return schema.MillisOf(object.Modified).Add(age) < s.now()
+}
+
+func (s *sweeper) delete(ctx context.Context, keys ...string) error {
+	return each(ctx, parallelRequests, keys, func(ctx context.Context, _ int, key string) error {
+		if s.view.olderThan(distrustAfter) {
+			return errOvertaken
+		}
+		err := s.store.Delete(ctx, key)
+		if err == nil {
+			s.tally.Lock()
+			defer s.tally.Unlock()
+			s.deleted++
+		}
+		return err
+	})
+}
+
+// keep notes damage and passes any other error on.
+func (s *sweeper) keep(err error) error {
+	if !isDamage(err) {
+		return err
+	}
+	s.tally.Lock()
+	defer s.tally.Unlock()
+	s.kept = cmp.Or(s.kept, err)
+	return nil
+}
+
+func (s *sweeper) sweepFiles(ctx context.Context) error {
+	v, cutoff := s.view, s.view.deletionCutoff()
+	live := map[string]bool{}
+	for _, p := range v.files {
+		live[p.Key], live[p.Target] = true, true
+	}
+	var spent, replaced []string
+	for _, object := range s.objects {
+		key := parseKey(object.Key)
+		outlived := schema.MillisOf(object.Modified).Add(MaxFuture) < cutoff
+		switch superseded := key.number < v.Generation; {
+		case live[object.Key]:
+		case (key.role == publishedRole || key.role == openRole) && Partition{key.family, key.day}.expiredAt(cutoff),
+			key.role == checkpointRole && key.number < v.checkpoint,
+			key.role == summaryRole && superseded,
+			key.role == openRole && superseded && key.family == schema.Rollups, // a fold that lost its race numbered these differently
+			key.role == warrantRole && outlived && !v.Erasing,
+			key.role == asideRole && outlived,
+			strings.HasPrefix(object.Key, objstore.Scratch) && (v.Erasing || s.olderThan(object, scratchGrace)):
+			spent = append(spent, object.Key)
+		case key.role == openRole && superseded:
+			replaced = append(replaced, object.Key)
+		}
+	}
+	if err := s.delete(ctx, spent...); err != nil {
+		return err
+	}
+	return each(ctx, workers(), replaced, func(ctx context.Context, _ int, key string) error {
+		return s.keep(s.sweepOpen(ctx, key))
+	})
+}
+
+func (s *sweeper) sweepOpen(ctx context.Context, key string) error {
+	name := parseKey(key)
+	copies := where(s.parts[Partition{name.family, name.day}], func(p *Part) bool {
+		return p.Published() && key == openKey(name.number, p)
+	})
+	if len(copies) > 0 { // the same bytes under their final name: no need to compare rows
+		if _, err := s.Fetch(ctx, copies[0]); err != nil {
+			return err
+		}
+		return s.delete(ctx, key)
+	}
+	data, err := s.store.Get(ctx, key)
+	if errors.Is(err, objstore.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := s.releaseFile(ctx, key, data); err != nil {
+		return err
+	}
+	return s.delete(ctx, key)
+}
+
+// sweepLog moves the links of long-folded commits into history, and deletes their objects.
+func (s *sweeper) sweepLog(ctx context.Context) error {
+	var archived []name
+	var aged []objstore.Object
+	var leftover []string
+	for _, object := range s.objects { // history/ is listed before log/
+		switch key := parseKey(object.Key); {
+		case key.role == linksRole:
+			archived = append(archived, key)
+		case key.role != logRole:
+		case len(archived) > 0 && slices.ContainsFunc(archived, func(h name) bool { return key.number <= h.last && h.number <= key.number }):
+			leftover = append(leftover, object.Key) // of a sweep that broke off, or a frozen writer's that nobody took for a commit
+		case s.olderThan(object, logGrace):
+			aged = append(aged, object)
+		}
+	}
+	if err := s.delete(ctx, leftover...); err != nil || len(aged) == 0 || !s.olderThan(aged[0], logGrace+sweepLogEvery) {
+		return err
+	}
+	// The newest aged commit says what had been folded a day ago.
+	witness, err := s.readEntry(ctx, parseKey(aged[len(aged)-1].Key).number)
+	if errors.Is(err, errMissing) {
+		return nil // another sweep is ahead of this one
+	} else if err != nil {
+		return s.keep(err)
+	}
+	below := slices.Min(slices.Concat(witness.State.Unfolded, s.view.Unfolded, []int64{witness.Link.Number, s.view.checkpoint}))
+	if s.view.checkpoint < witness.State.Generation {
+		return nil
+	}
+	var numbers []int64
+	for _, object := range aged {
+		if number := parseKey(object.Key).number; number < below {
+			numbers = append(numbers, number)
+		}
+	}
+	for batch := range slices.Chunk(numbers, commitsPerHistory) {
+		if err := s.archive(ctx, batch); err != nil {
+			return s.keep(err)
+		}
+	}
+	return nil
+}
+
+func (s *sweeper) archive(ctx context.Context, numbers []int64) error {
+	var links []Link
+	var keys []string
+	err := s.eachEntry(ctx, numbers, func(e *entry, _ []byte) error {
+		links, keys = append(links, e.Link), append(keys, logKey(e.Link.Number))
+		return s.release(ctx, logKey(e.Link.Number), e.records)
+	})
+	if err != nil || len(links) == 0 {
+		return err
+	}
+	if s.view.olderThan(distrustAfter) {
+		return errOvertaken
+	}
+	if err := s.writeHistory(ctx, links); err != nil {
+		return err
+	}
+	return s.delete(ctx, keys...)
+}
+
+// eachEntry visits the commits that still exist, in order.
+func (l *Ledger) eachEntry(ctx context.Context, numbers []int64, visit func(e *entry, data []byte) error) error {
+	for batch := range slices.Chunk(numbers, parallelRequests) {
+		objects := make([][]byte, len(batch))
+		if err := each(ctx, parallelRequests, batch, func(ctx context.Context, i int, number int64) (err error) {
+			if objects[i], err = l.store.Get(ctx, logKey(number)); errors.Is(err, objstore.ErrNotFound) {
+				objects[i] = nil
+				return nil
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		for i, data := range objects {
+			if data == nil {
+				continue
+			}
+			e, err := decodeEntry(batch[i], data)
+			if err == nil {
+				err = visit(e, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// View is the ledger as one commit left it. It never changes.
+type View struct {
+	Link
+	State
+
+	ledger *Ledger
+	hash   Hash
+	// files are sorted by key; unfolded holds the rows of the commits in State.Unfolded.
+	files    []*Part
+	unfolded []*Part
+	families map[schema.Family][]*Part
+
+	// loadedAt is when the view, or the one that it grew from, was last held against the newest checkpoint.
+	loadedAt schema.Millis
+	// load counts those occasions.
+	load int64
+	// checkpoint is the number of that checkpoint, and exposedSince the time of the oldest commit that it needs or lacks.
+	checkpoint   int64
+	exposedSince schema.Millis
+	// torn means that lifecycle rules have removed commits since the checkpoint, so the next edit must stand alone.
+	torn bool
+}
+
+// Parts returns the parts that hold a family's rows, by descending last sequence. Some rows may have expired.
+func (v *View) Parts(family schema.Family) []*Part { return v.families[family] }
+
+// Retained returns the parts of a family that can hold a retained row.
+func (v *View) Retained(family schema.Family) []*Part {
+	cutoff := v.Cutoff()
+	return where(v.Parts(family), func(p *Part) bool { return !family.Expires() || p.Newest >= cutoff })
+}
+
+// Retention is this process's setting, or else the ledger's.
+func (v *View) Retention() time.Duration { return cmp.Or(v.ledger.options.Retention, v.retention()) }
+
+// Cutoff is the time of the oldest record that is retained now.
+func (v *View) Cutoff() schema.Millis { return v.ledger.now().Add(-v.Retention()) }
+
+// deletionCutoff never follows a short retention that another process recorded, since that could be a gateway's forgery.
+func (v *View) deletionCutoff() schema.Millis {
+	return v.ledger.now().Add(-cmp.Or(v.ledger.options.Retention, max(DefaultRetention, v.retention())))
+}
+
+// outlived reports whether every row that can have been committed at that time has expired.
+func (v *View) outlived(committedAt schema.Millis) bool {
+	return committedAt.Add(MaxFuture) < v.Cutoff()
+}
+
+// parts returns every part but the summaries, which are copies.
+func (v *View) parts() []*Part {
+	return append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.unfolded...)
+}
+
+// apply returns the view after the next commit.
+func (v *View) apply(e *entry) (*View, error) {
+	reset := e.Edit != nil && e.Edit.Reset
+	if !reset && (e.Link.Prev != v.hash || e.Link.Number != v.Number+1) {
+		return nil, damaged(logKey(e.Link.Number), errors.New("it does not follow from the commit or checkpoint before it"))
+	}
+	next := *v
+	next.Link, next.State, next.hash = e.Link, e.State, hashOf(e.Link)
+	next.exposedSince = cmp.Or(v.exposedSince, e.Link.At)
+	filesHash := v.FilesHash
+	if e.Edit != nil {
+		next.files, next.torn = e.Edit.applyTo(v.files), false
+		filesHash = hashOf(next.files)
+	}
+	if filesHash != e.State.FilesHash {
+		return nil, damaged(logKey(e.Link.Number), errStateHash)
+	}
+	next.unfolded = where(v.unfolded, func(p *Part) bool { return slices.Contains(e.State.Unfolded, p.commit) })
+	next.attach(e)
+	next.sortParts(v, e.Edit != nil)
+	return &next, nil
+}
+
+func (e *edit) applyTo(files []*Part) []*Part {
+	removed := make(map[string]bool, len(e.Remove))
+	for _, key := range e.Remove {
+		removed[key] = true
+	}
+	files = append(where(files, func(p *Part) bool { return !e.Reset && !removed[p.Key] }), e.Add...)
+	slices.SortFunc(files, func(a, b *Part) int { return cmp.Compare(a.Key, b.Key) })
+	return files
+}
+
+// attach adds the rows of an unfolded commit to a view that is being built.
+func (v *View) attach(e *entry) {
+	groups := byPartition(e.records)
+	for _, group := range e.Link.Groups {
+		if records := groups[group.Partition]; len(records) > 0 {
+			p := describe(records)
+			p.Key, p.Hash, p.commit, p.records = logKey(e.Link.Number), group.Hash, e.Link.Number, records
+			v.unfolded = append(v.unfolded, p)
+		}
+	}
+}
+
+// sortParts fills in families. A commit that only adds rows puts them in front of the previous view's.
+func (v *View) sortParts(previous *View, filesChanged bool) {
+	v.families = make(map[schema.Family][]*Part, len(schema.Families))
+	parts := where(v.unfolded, func(p *Part) bool { return p.commit == v.Number })
+	if filesChanged {
+		parts = v.parts()
+	}
+	slices.SortFunc(parts, func(a, b *Part) int { return cmp.Compare(b.Last, a.Last) })
+	for _, p := range parts {
+		v.families[p.Family] = append(v.families[p.Family], p)
+	}
+	if !filesChanged {
+		for family, older := range previous.families {
+			if newer := v.families[family]; newer != nil {
+				older = append(newer, older...)
+			}
+			v.families[family] = older
+		}
+	}
+}
