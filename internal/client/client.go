@@ -119,9 +119,6 @@ func (c *Client) Methods(ctx context.Context) ([]string, error) {
 }
 
 func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
-	if len(params) > rpc.MaxFrameBytes {
-		return nil, rpc.TooLarge()
-	}
 	return retry(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.call(ctx, method, params) })
 }
 

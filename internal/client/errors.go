@@ -54,3 +54,12 @@ func payloadOf(response *rpc.Response) ([]byte, error) {
 	}
 	return response.Payload, nil
 }
+
+// requestFrame refuses here what a server would refuse by closing the connection, which looks worth a retry.
+func requestFrame(id, method string, params []byte) ([]byte, error) {
+	frame := rpc.AppendRequest(nil, id, method, params)
+	if len(frame) > rpc.MaxFrameBytes {
+		return nil, rpc.TooLarge()
+	}
+	return frame, nil
+}

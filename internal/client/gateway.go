@@ -101,7 +101,7 @@ func (s *socket) connect(ctx context.Context, token string, scope rpc.Scope) err
 	} else if first.Event != rpc.EventChallenge {
 		return rpc.Invalid("the endpoint does not speak OpenClaw's Gateway protocol")
 	}
-	go s.deliver()
+	go s.deliver() //nolint:gosec // the connection outlives the call that opened it
 
 	// OpenClaw lets this id and mode keep their scopes on loopback without a paired device.
 	params := rpc.ConnectParams{
@@ -158,9 +158,9 @@ func (s *socket) fail(err error) {
 func (s *socket) call(ctx context.Context, method string, params []byte) ([]byte, error) {
 	id, answered := s.expect()
 	defer s.forget(id)
-	frame := rpc.AppendRequest(nil, id, method, params)
-	if len(frame) > rpc.MaxFrameBytes {
-		return nil, rpc.TooLarge()
+	frame, err := requestFrame(id, method, params)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.ws.Write(ctx, websocket.MessageText, frame); err != nil {
 		return nil, err

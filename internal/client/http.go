@@ -20,7 +20,10 @@ type poster struct {
 }
 
 func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte, error) {
-	frame := rpc.AppendRequest(nil, "1", method, params)
+	frame, err := requestFrame("1", method, params)
+	if err != nil {
+		return nil, err
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.endpoint.String(), bytes.NewReader(frame))
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ type metricLine struct {
 	Method   string             `json:"method,omitzero"`
 	Op       objstore.Op        `json:"op,omitzero"`
 	Outcome  string             `json:"outcome,omitzero"`
-	Values   map[string]float64 `json:",embed"`
+	Values   map[string]float64 `json:",embed"` //nolint:staticcheck // an option of this JSON library
 }
 
 type directive struct {

@@ -112,8 +112,8 @@ func (r *rig) post(path, token, traceparent, frame string) int {
 	return recorder.Code
 }
 
-func (r *rig) call(method, params string) int {
-	return r.post("/rpc", token, "", string(rpc.AppendRequest(nil, marker, method, []byte(params))))
+func (r *rig) call(method, params string) {
+	r.post("/rpc", token, "", string(rpc.AppendRequest(nil, marker, method, []byte(params))))
 }
 
 func scrape(metrics *telemetry.Prometheus) string {
