@@ -26,6 +26,9 @@ const (
 	MethodRecord = "audit.record"
 )
 
+// ReadMethods lists the methods that need operator.read.
+var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats}
+
 // Params are the parameters of a read method.
 type Params interface {
 	// Normalize checks the parameters, trims them and fills in defaults. Its error is a [*FieldError].

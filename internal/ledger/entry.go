@@ -148,7 +148,7 @@ func (l *Ledger) readEntry(ctx context.Context, number int64) (*entry, error) {
 // readEntries leaves a nil in the place of each commit that is missing.
 func (l *Ledger) readEntries(ctx context.Context, numbers []int64) ([]*entry, error) {
 	entries := make([]*entry, len(numbers))
-	return entries, each(ctx, parallelRequests, numbers, func(ctx context.Context, i int, number int64) (err error) {
+	return entries, each(ctx, ParallelRequests, numbers, func(ctx context.Context, i int, number int64) (err error) {
 		if entries[i], err = l.readEntry(ctx, number); errors.Is(err, errMissing) {
 			return nil
 		}

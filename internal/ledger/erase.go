@@ -227,7 +227,7 @@ func (l *Ledger) deleteAside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, parallelRequests, objects, func(ctx context.Context, _ int, object objstore.Object) error {
+	return each(ctx, ParallelRequests, objects, func(ctx context.Context, _ int, object objstore.Object) error {
 		return l.store.Delete(ctx, object.Key)
 	})
 }

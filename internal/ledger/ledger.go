@@ -34,8 +34,8 @@ const (
 	// MaxBatch is the most records that a caller should put in one commit.
 	MaxBatch = 16_384
 
-	// parallelRequests bounds the store requests of one operation.
-	parallelRequests = 40
+	// ParallelRequests bounds the store requests of one operation.
+	ParallelRequests = 40
 )
 
 // Options are the settings of one process.

@@ -156,7 +156,7 @@ func (l *Ledger) Read(ctx context.Context, p *Part) (*table.Table, error) {
 // Records returns the rows of the parts, in the parts' order. They must not be changed.
 func (l *Ledger) Records(ctx context.Context, parts ...*Part) ([]*schema.Record, error) {
 	lists := make([][]*schema.Record, len(parts))
-	err := each(ctx, parallelRequests, parts, func(ctx context.Context, i int, p *Part) error {
+	err := each(ctx, ParallelRequests, parts, func(ctx context.Context, i int, p *Part) error {
 		if p.InLog() {
 			lists[i] = p.records
 			return nil
@@ -182,7 +182,7 @@ func (l *Ledger) Scan(ctx context.Context, parts []*Part, visit func(*Part, *sch
 			rows += parts[count].Rows
 		}
 		tables := make([]*table.Table, count)
-		if err := each(ctx, parallelRequests, parts[:count], func(ctx context.Context, i int, p *Part) (err error) {
+		if err := each(ctx, ParallelRequests, parts[:count], func(ctx context.Context, i int, p *Part) (err error) {
 			if !p.InLog() {
 				tables[i], err = l.Read(ctx, p)
 			}

@@ -95,7 +95,7 @@ func (l *Ledger) adopt(v *View) *View {
 // catchUp asks for the next commits, more at a time for as long as it finds them.
 func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
 	for found := 0; ; {
-		numbers := make([]int64, max(1, min(found, parallelRequests)))
+		numbers := make([]int64, max(1, min(found, ParallelRequests)))
 		for i := range numbers {
 			numbers[i] = v.Number + 1 + int64(i)
 		}

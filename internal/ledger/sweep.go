@@ -55,7 +55,7 @@ func (s *sweeper) olderThan(object objstore.Object, age time.Duration) bool {
 }
 
 func (s *sweeper) delete(ctx context.Context, keys ...string) error {
-	return each(ctx, parallelRequests, keys, func(ctx context.Context, _ int, key string) error {
+	return each(ctx, ParallelRequests, keys, func(ctx context.Context, _ int, key string) error {
 		if s.view.olderThan(distrustAfter) {
 			return errOvertaken
 		}
@@ -200,9 +200,9 @@ func (s *sweeper) archive(ctx context.Context, numbers []int64) error {
 
 // eachEntry visits the commits that still exist, in order.
 func (l *Ledger) eachEntry(ctx context.Context, numbers []int64, visit func(e *entry, data []byte) error) error {
-	for batch := range slices.Chunk(numbers, parallelRequests) {
+	for batch := range slices.Chunk(numbers, ParallelRequests) {
 		objects := make([][]byte, len(batch))
-		if err := each(ctx, parallelRequests, batch, func(ctx context.Context, i int, number int64) (err error) {
+		if err := each(ctx, ParallelRequests, batch, func(ctx context.Context, i int, number int64) (err error) {
 			if objects[i], err = l.store.Get(ctx, logKey(number)); errors.Is(err, objstore.ErrNotFound) {
 				objects[i] = nil
 				return nil

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/internal/table"
+)
+
+func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "auditlake",
+		Short: "A metadata-only audit ledger for agent gateways, in a folder or on S3",
+		Long: `auditlake keeps a metadata-only audit ledger for agent gateways in a folder or on S3,
+and answers OpenClaw's audit RPCs from it. Try it with: auditlake demo
+
+Each setting is also a variable: --store is AUDITLAKE_STORE, --read-token is AUDITLAKE_READ_TOKEN.
+Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			err := errors.Join(settings.ApplyEnvironment(command.Flags()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+			command.SilenceUsage = err == nil // from here on, an error is no mistake in usage
+			return err
+		},
+	}
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Start:", []*cobra.Command{
+			newServeCommand(),
+		}},
+		{"Record:", []*cobra.Command{}},
+		{"Read:", []*cobra.Command{
+			newListCommand(),
+			newInspectCommand(),
+		}},
+		{"Look after:", []*cobra.Command{
+			newStatusCommand(),
+			newMaintainCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID, command.Flags().SortFlags = group.title, false
+			completeChoices(command)
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version and the storage format", Args: cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) {
+			fmt.Fprintf(command.OutOrStdout(), "auditlake %s, storage format %d\n", buildVersion(), table.Format)
+		},
+	})
+	return root
+}
+
+func completeChoices(command *cobra.Command) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if value, ok := flag.Value.(interface{ Choices() []string }); ok && value.Choices() != nil {
+			cobra.CheckErr(command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(value.Choices(), cobra.ShellCompDirectiveNoFileComp)))
+		}
+	})
+}
+
+// version is set by the linker in a release archive.
+var version string
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func newLogger(out io.Writer) *slog.Logger { return slog.New(slog.NewTextHandler(out, nil)) }

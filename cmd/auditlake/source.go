@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/auditlake/auditlake/internal/client"
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/service"
+	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/schema"
+)
+
+var errNoLedger = errors.New("there is no ledger")
+
+func openStore(ctx context.Context, s *settings.Settings) (objstore.Store, error) {
+	store, err := objstore.Open(ctx, s.Store)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return store, nil
+}
+
+// openLedger opens a ledger that must exist, so that a mistyped store is not taken for an empty one.
+func openLedger(ctx context.Context, s *settings.Settings) (*ledger.Ledger, error) {
+	store, err := openStore(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	l := s.Ledger(store)
+	return l, mustExist(ctx, l, s)
+}
+
+// openForUpkeep opens an existing ledger in order to change it.
+func openForUpkeep(ctx context.Context, s *settings.Settings) (*ledger.Ledger, error) {
+	l, err := openLedger(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return l, l.Prepare(ctx)
+}
+
+func mustExist(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
+	exists, err := l.Exists(ctx)
+	if err == nil && !exists {
+		return fmt.Errorf("%w at %s: check --store, or start one with auditlake ingest or auditlake follow", errNoLedger, s.Store)
+	}
+	return err
+}
+
+// usesURL reports whether a command is to call an endpoint. A flag wins over a variable, and of two variables the store's wins.
+func usesURL(command *cobra.Command, s *settings.Settings) (bool, error) {
+	flags := command.Flags()
+	if flags.Changed("url") && flags.Changed("store") {
+		return false, misuse("give --store or --url, not both")
+	}
+	return s.URL != "" && (s.Store == "" || flags.Changed("url")), nil
+}
+
+// dial returns a client of the endpoint, which sends the first of the tokens.
+func dial(s *settings.Settings, tokens []string, variable string) (*client.Client, error) {
+	if len(tokens) == 0 {
+		return nil, misuse("--url needs a token: set " + variable)
+	}
+	remote, err := client.New(s.URL, tokens[0])
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return remote, nil
+}
+
+// source is where a read command gets its answers: the same methods, run here on a store or by an endpoint.
+type source struct {
+	methods map[string]rpc.Method
+	// check runs beside the first call, so that it costs a cold command no round trip.
+	check func() error
+	close func()
+}
+
+// declareSource adds the flags that openSource reads.
+func declareSource(command *cobra.Command, s *settings.Settings) {
+	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags, s.QueryFlags)
+}
+
+func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
+	if remote, err := usesURL(command, s); err != nil {
+		return nil, err
+	} else if remote {
+		return remoteSource(s)
+	}
+	store, err := openStore(command.Context(), s)
+	if err != nil {
+		return nil, err
+	}
+	l := s.Ledger(store)
+	reader := service.NewReader(l, s)
+	exists := make(chan error, 1)
+	go func() {
+		exists <- mustExist(command.Context(), l, s)
+		close(exists)
+	}()
+	return &source{reader.Methods(), func() error { return <-exists }, func() { _ = reader.Close() }}, nil
+}
+
+func remoteSource(s *settings.Settings) (*source, error) {
+	remote, err := dial(s, s.Tokens().Read, "AUDITLAKE_READ_TOKEN")
+	if err != nil {
+		return nil, err
+	}
+	methods := map[string]rpc.Method{}
+	for _, name := range schema.ReadMethods {
+		methods[name] = remote.Forward(name)
+	}
+	return &source{methods, func() error { return nil }, remote.Close}, nil
+}
+
+// call returns a method's answer as JSON.
+func (s *source) call(ctx context.Context, method string, params schema.Params) ([]byte, error) {
+	if err := params.Normalize(); err != nil {
+		return nil, usageError{err}
+	}
+	request, err := json.Marshal(params)
+	if err != nil {
+		return nil, usageError{schema.DescribeJSONError(err)}
+	}
+	answer, err := s.methods[method](ctx, nil, request)
+	if missing := s.check(); missing != nil {
+		return nil, missing
+	}
+	return answer, err
+}

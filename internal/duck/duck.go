@@ -1,0 +1,54 @@
+// Package duck opens in-memory DuckDB databases that fetch nothing from the network and stay within a memory limit.
+package duck
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// Options are the limits of a database.
+type Options struct {
+	// Threads is how many one query may use. Zero means one for each processor.
+	Threads int
+	// MemoryBytes is DuckDB's memory limit. Zero leaves it at most of the machine's memory.
+	MemoryBytes int64
+	// Spill is the folder for what does not fit in memory. Without one such a query fails.
+	Spill string
+}
+
+// Open starts a database. Close the connector to free it.
+func Open(options Options) (*duckdb.Connector, error) {
+	settings := url.Values{
+		"autoinstall_known_extensions": {"false"},
+		"autoload_known_extensions":    {"false"},
+		"temp_directory":               {options.Spill},
+	}
+	if options.Threads > 0 {
+		settings.Set("threads", strconv.Itoa(options.Threads))
+	}
+	if options.MemoryBytes > 0 {
+		settings.Set("memory_limit", strconv.FormatInt(options.MemoryBytes, 10)+"B")
+	}
+	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
+	if err != nil {
+		return nil, fmt.Errorf("start DuckDB: %w", err)
+	}
+	return connector, nil
+}
+
+// Lockdown returns the statements that keep a database from any file outside the folders, and from changing its settings.
+func Lockdown(folders ...string) string {
+	quoted := make([]string, len(folders))
+	for i, folder := range folders {
+		quoted[i] = Quote(folder)
+	}
+	return "SET allowed_directories = [" + strings.Join(quoted, ", ") + "]::VARCHAR[]; " +
+		"SET enable_external_access = false; SET lock_configuration = true"
+}
+
+// Quote makes text a SQL string literal, for the places where DuckDB takes no parameter.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -1,0 +1,158 @@
+// Package inspect answers audit.run.inspect: who an execution ran for, and what was decided along the way.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/query"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Run inspects the run or the execution that normalized parameters name.
+func Run(ctx context.Context, engine *query.Engine, params schema.InspectParams) (result schema.InspectResult, err error) {
+	err = engine.Ledger().WithView(ctx, func(v *ledger.View) error {
+		result, err = (&inspection{engine, v, params}).run(ctx)
+		return err
+	})
+	return result, err
+}
+
+// inspection reads everything from one view, so that its answer is consistent.
+type inspection struct {
+	engine *query.Engine
+	view   *ledger.View
+	schema.InspectParams
+}
+
+func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
+	selector := query.Match{Field: query.RunID, Value: in.RunID}
+	if in.ExecutionID != "" {
+		selector = query.Match{Field: query.ExecutionID, Value: in.ExecutionID}
+	}
+	if err := in.prefetch(ctx, selector); err != nil {
+		return schema.InspectResult{}, err
+	}
+	contexts, err := in.find(ctx, matching(schema.Executions, selector))
+	switch {
+	case err != nil:
+		return schema.InspectResult{}, err
+	case len(contexts) > 1 && in.RunID != "":
+		return in.ambiguous(contexts), nil
+	case len(contexts) > 0 && contexts[0].Context == "":
+		return corruptContext.result(contexts[0].RunID, in.ExecutionID), nil
+	case len(contexts) > 0:
+		return in.present(ctx, contexts[0])
+	case in.ExecutionID != "":
+		return executionNotFound.result("", in.ExecutionID), nil
+	}
+	why, err := in.whyNoContext(ctx, selector)
+	return why.result(in.RunID, ""), err
+}
+
+func matching(family schema.Family, matches ...query.Match) query.Query {
+	return query.Query{Family: family, All: matches}
+}
+
+func (in *inspection) find(ctx context.Context, q query.Query) ([]*schema.Record, error) {
+	hits, err := in.engine.Select(ctx, in.view, q)
+	records := make([]*schema.Record, len(hits))
+	for i, hit := range hits {
+		records[i] = new(schema.Record)
+		hit.Read(records[i])
+	}
+	return records, err
+}
+
+// mostGuesses bounds the files of a family that are fetched before they are known to be needed.
+const mostGuesses = 3
+
+// prefetch spares a cold instance a round trip for each family, by fetching with the contexts the files that probably go with them.
+func (in *inspection) prefetch(ctx context.Context, selector query.Match) error {
+	parts := in.engine.Candidates(in.view, matching(schema.Executions, selector))
+	if len(parts) > mostGuesses || len(parts) > 0 && in.engine.Holds(in.view, parts) {
+		return nil
+	}
+	contexts := parts
+	for _, family := range []schema.Family{schema.Decisions, schema.Progress, schema.Activity} {
+		var guesses []*ledger.Part
+		if in.RunID != "" {
+			guesses = in.engine.Candidates(in.view, matching(family, selector))
+		}
+		if len(guesses) == 0 {
+			guesses = slices.DeleteFunc(in.engine.Candidates(in.view, matching(family)), func(p *ledger.Part) bool {
+				return !slices.ContainsFunc(contexts, func(c *ledger.Part) bool { return c.Oldest <= p.Newest && p.Oldest <= c.Newest })
+			})
+		}
+		if len(guesses) <= mostGuesses {
+			parts = append(parts, guesses...)
+		}
+	}
+	return in.engine.Load(ctx, in.view, parts)
+}
+
+func (in *inspection) whyNoContext(ctx context.Context, run query.Match) (absence, error) {
+	decisions, err := in.find(ctx, matching(schema.Decisions, run))
+	if err != nil || slices.ContainsFunc(decisions, func(r *schema.Record) bool { return !r.Kind.IsLifecycle() }) {
+		return unlinkedDecisions, err
+	}
+	activity := matching(schema.Activity, run)
+	activity.None, activity.Limit = []query.Match{{Field: query.Kind, Value: string(schema.KindMessage)}}, 1
+	events, err := in.engine.Select(ctx, in.view, activity)
+	if len(events) > 0 {
+		return contextUnavailable, err
+	}
+	return runNotFound, err
+}
+
+func (in *inspection) ambiguous(contexts []*schema.Record) schema.InspectResult {
+	slices.SortFunc(contexts, func(a, b *schema.Record) int {
+		return cmp.Or(cmp.Compare(a.OccurredAt, b.OccurredAt), cmp.Compare(a.ExecutionID, b.ExecutionID))
+	})
+	offset, _ := schema.ParseCursor(in.ExecutionCursor)
+	start := int(min(offset, int64(len(contexts))))
+	end := min(start+int(in.ExecutionLimit), len(contexts))
+	result := selectionRequired.result(in.RunID, "")
+	result.Identity.Candidates = []schema.Candidate{}
+	for _, r := range contexts[start:end] {
+		result.Identity.Candidates = append(result.Identity.Candidates,
+			schema.Candidate{ExecutionID: r.ExecutionID, ContextID: r.ContextID, CreatedAt: r.OccurredAt})
+	}
+	if end < len(contexts) {
+		result.NextExecutionCursor = strconv.Itoa(end)
+	}
+	return result
+}
+
+func (in *inspection) present(ctx context.Context, execution *schema.Record) (schema.InspectResult, error) {
+	run := query.Match{Field: query.RunID, Value: execution.RunID}
+	bound := query.Match{Field: query.ContextID, Value: execution.ContextID}
+	var evidence []*schema.Record
+	for _, q := range []query.Query{
+		{Family: schema.Decisions, Any: []query.Match{run, bound}},
+		matching(schema.Progress, bound, run),
+		matching(schema.Activity, bound, run),
+	} {
+		records, err := in.find(ctx, q)
+		if err != nil {
+			return schema.InspectResult{}, err
+		}
+		evidence = append(evidence, records...)
+	}
+	story, err := storyOf(execution, evidence)
+	if err != nil {
+		return schema.InspectResult{}, err
+	}
+	displays, next, err := story.page(in.DecisionCursor, int(in.DecisionLimit))
+	return schema.InspectResult{
+		SchemaVersion:    1,
+		Run:              schema.InspectedRun{RunID: execution.RunID, ExecutionID: execution.ExecutionID, Status: "known"},
+		Identity:         schema.RunIdentity{State: schema.EvidencePresent, Context: jsontext.Value(execution.Context)},
+		DecisionDisplays: displays, Coverage: story.coverage(), NextDecisionCursor: next,
+	}, err
+}

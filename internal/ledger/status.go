@@ -1,0 +1,113 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Status describes a ledger.
+type Status struct {
+	Commits      int64         `json:"commits"`
+	LastCommitAt schema.Millis `json:"lastCommitAt,omitzero"`
+	RetentionMs  int64         `json:"retentionMs"`
+	KeyID        string        `json:"keyId,omitzero"`
+	// Digest stands for the whole history up to now: see [ParseDigest].
+	Digest   string         `json:"digest,omitzero"`
+	Erasing  bool           `json:"erasing,omitzero"`
+	Families []FamilyStatus `json:"families"`
+	Admin    []AdminAction  `json:"admin"`
+}
+
+// Retention returns how long records are kept.
+func (s *Status) Retention() time.Duration { return time.Duration(s.RetentionMs) * time.Millisecond }
+
+// FamilyStatus counts a family's stored records. Those of the oldest day are counted until all of it has expired.
+type FamilyStatus struct {
+	Family       schema.Family `json:"family"`
+	Records      int64         `json:"records"`
+	Unpublished  int64         `json:"unpublished"`
+	LastSequence int64         `json:"lastSequence"`
+	Files        int           `json:"files"`
+	Bytes        int           `json:"bytes"`
+	Oldest       schema.Millis `json:"oldest,omitzero"`
+	Newest       schema.Millis `json:"newest,omitzero"`
+}
+
+// AdminAction is a record of the admin family.
+type AdminAction struct {
+	At      schema.Millis `json:"occurredAt"`
+	Action  schema.Action `json:"action"`
+	By      string        `json:"by"`
+	Records int64         `json:"records"`
+	// Basis is the kind of identifier that an erasure went by. Subject is a new key's id, or an object that was set aside.
+	Basis   string `json:"basis,omitzero"`
+	Subject string `json:"subject,omitzero"`
+}
+
+// Status reads the state of the ledger and its admin records, oldest first.
+func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
+	err = l.WithView(ctx, func(v *View) error {
+		status = &Status{Commits: v.Number, LastCommitAt: v.At, RetentionMs: v.Retention().Milliseconds(), KeyID: v.KeyID, Erasing: v.Erasing}
+		if v.Number > 0 {
+			status.Digest = v.Link.digest().String()
+		}
+		for _, family := range schema.Families {
+			status.Families = append(status.Families, v.familyStatus(family))
+		}
+		records, err := l.Records(ctx, v.Parts(schema.Admin)...)
+		for _, r := range slices.SortedFunc(slices.Values(records), bySequence) {
+			action := AdminAction{At: r.OccurredAt, Action: r.Action, By: r.Actor.ID, Basis: r.ReasonCode, Subject: r.Subject}
+			if r.Count != nil {
+				action.Records = *r.Count
+			}
+			status.Admin = append(status.Admin, action)
+		}
+		return err
+	})
+	return status, err
+}
+
+func (v *View) familyStatus(family schema.Family) FamilyStatus {
+	f := FamilyStatus{Family: family, LastSequence: v.Heads[family]}
+	for _, p := range v.Retained(family) {
+		if f.Records += int64(p.Rows); !p.Published() {
+			f.Unpublished += int64(p.Rows)
+		}
+		if f.Bytes += p.Bytes; !p.InLog() {
+			f.Files++
+		}
+		if f.Newest = max(f.Newest, p.Newest); f.Oldest == 0 || p.Oldest < f.Oldest {
+			f.Oldest = p.Oldest
+		}
+	}
+	return f
+}
+
+// Digest names a commit and its hash. Kept outside the store, it shows later
+// whether the history up to that commit has been rewritten.
+type Digest struct {
+	Commit int64
+	Day    schema.Day
+	hash   string
+}
+
+func (k *Link) digest() Digest { return Digest{k.Number, k.At.Day(), hashOf(k).short()} }
+
+func (d Digest) String() string { return fmt.Sprintf("%s.%d.%s", d.Day, d.Commit, d.hash) }
+
+// ParseDigest reads <day>.<commit>.<32 hex digits>.
+func ParseDigest(text string) (d Digest, err error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	day, rest, _ := strings.Cut(text, ".")
+	_, err = fmt.Sscanf(rest, "%d.%s", &d.Commit, &d.hash)
+	if errors.Join(err, d.Day.UnmarshalText([]byte(day))) != nil || d.String() != text || len(d.hash) != len(Hash{}.short()) || d.Commit < 1 {
+		return Digest{}, errors.New("a digest is a day, a commit number and 32 hex digits with dots between, as auditlake status prints it")
+	}
+	return d, nil
+}

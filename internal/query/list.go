@@ -1,0 +1,71 @@
+package query
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// ActivityQuery returns the query that the filters of normalized parameters stand for, without their limit and cursor.
+func ActivityQuery(p schema.SearchParams) Query {
+	q := Query{Family: schema.Activity, After: p.After, Before: p.Before}
+	for _, m := range []Match{
+		{RunID, p.RunID}, {SessionKey, p.SessionKey}, {ErrorCode, string(p.ErrorCode)}, {Channel, p.Channel},
+		{ToolName, p.ToolName}, {AgentID, p.AgentID}, {Direction, string(p.Direction)}, {Status, string(p.Status)},
+		{Kind, string(p.Kind)}, {Origin, p.Origin},
+	} {
+		if m.Value != "" {
+			q.All = append(q.All, m)
+		}
+	}
+	return q
+}
+
+// List appends the answer of audit.activity.list, a [schema.ListResult].
+func (e *Engine) List(ctx context.Context, dst []byte, p schema.ListParams) ([]byte, error) {
+	return e.page(ctx, dst, schema.SearchParams{ListParams: p}, schema.ShapeV1)
+}
+
+// LegacyList appends the answer of audit.list.
+func (e *Engine) LegacyList(ctx context.Context, dst []byte, p schema.LegacyListParams) ([]byte, error) {
+	return e.page(ctx, dst, schema.SearchParams{ListParams: schema.ListParams{LegacyListParams: p}}, schema.ShapeLegacy)
+}
+
+// Search appends the answer of audit.activity.search.
+func (e *Engine) Search(ctx context.Context, dst []byte, p schema.SearchParams) ([]byte, error) {
+	return e.page(ctx, dst, p, schema.ShapeFull)
+}
+
+func (e *Engine) page(ctx context.Context, dst []byte, p schema.SearchParams, shape schema.Shape) ([]byte, error) {
+	q := ActivityQuery(p)
+	q.Limit = int(p.Limit) + 1 // the extra row shows whether there is another page
+	if p.Cursor != "" {
+		q.Below, _ = schema.ParseCursor(p.Cursor)
+	}
+	if shape == schema.ShapeLegacy {
+		q.None = []Match{{Kind, string(schema.KindMessage)}}
+	}
+	var hits []Hit
+	if err := e.ledger.WithView(ctx, func(v *ledger.View) (err error) {
+		hits, err = e.Select(ctx, v, q)
+		return err
+	}); err != nil {
+		return dst, err
+	}
+	dst = append(dst, `{"events":[`...)
+	var r schema.Record
+	for i, hit := range hits[:min(len(hits), int(p.Limit))] {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		hit.Read(&r)
+		dst = r.AppendJSON(dst, shape)
+	}
+	dst = append(dst, ']')
+	if len(hits) > int(p.Limit) {
+		dst = append(strconv.AppendInt(append(dst, `,"nextCursor":"`...), r.Sequence, 10), '"')
+	}
+	return append(dst, '}'), nil
+}
