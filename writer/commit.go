@@ -1,0 +1,193 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Records wait this long for company, so that a trickle does not cost a commit each.
+const (
+	bucketLinger = time.Second
+	folderLinger = 100 * time.Millisecond
+)
+
+const (
+	longestRetryWait    = 30 * time.Second
+	maintenanceInterval = time.Hour
+)
+
+// committer is the one goroutine that moves records from the queue to the ledger.
+type committer struct {
+	*Writer
+	// notice tells of dropped records. It keeps its id across attempts, so that it is stored once.
+	notice *schema.Record
+	// records is reused by each commit.
+	records []schema.Record
+}
+
+func (c *committer) run(ctx context.Context) {
+	linger := folderLinger
+	if c.config.Store == "" || objstore.IsS3(c.config.Store) {
+		linger = bucketLinger
+	}
+	retry := backoff.NewExponentialBackOff()
+	retry.MaxInterval = longestRetryWait
+	failing := false
+	for ctx.Err() == nil {
+		switch work, urgent := c.queue.state(); {
+		case !work:
+			select {
+			case <-c.queue.arrived:
+			case <-ctx.Done():
+			}
+			continue
+		case !urgent && !failing:
+			c.pause(ctx, linger)
+		}
+		err := c.commit(ctx)
+		switch {
+		case err != nil && !failing:
+			c.warn(ctx, "cannot store audit records; those that are queued will be retried", err)
+			retry.Reset()
+		case err == nil && failing:
+			c.config.Logger.Info("audit records are being stored again")
+		}
+		if failing = err != nil; failing {
+			c.pause(ctx, retry.NextBackOff())
+		}
+	}
+}
+
+// pause waits until d has passed or a caller is in a hurry.
+func (c *committer) pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-c.queue.hurry:
+	case <-ctx.Done():
+	}
+}
+
+func (c *committer) commit(ctx context.Context) error {
+	g := c.queue.take()
+	if c.notice == nil && g.drops > 0 {
+		c.config.Logger.Warn("audit records were dropped", "records", g.drops)
+		c.notice = new(ledger.AdminRecord(c.config.Now(), schema.AdminDropped, "writer", g.drops))
+		c.notice.Origin = c.config.Origin
+	}
+	wrote, err := c.store(ctx, g)
+	if errors.Is(err, ledger.ErrWrongKey) {
+		// The key was rotated, or another writer's key came first.
+		if err = c.adoptLedgerKey(ctx); err == nil {
+			wrote, err = c.store(ctx, g)
+		}
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			c.queue.fail(err)
+		}
+		return err
+	}
+	var told int64
+	if c.notice != nil {
+		told, c.notice = *c.notice.Count, nil
+	}
+	c.queue.settle(g, wrote, told)
+	if wrote {
+		c.warn(ctx, "a checkpoint failed", c.ledger.Upkeep(ctx))
+	}
+	for _, r := range g.requests {
+		if r.flush {
+			r.done <- nil
+		}
+	}
+	return nil
+}
+
+// store commits a group and gives each entry its fate. It reports whether anything was new.
+func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) {
+	batch := ledger.Batch{Positions: map[string]string{}}
+	entries := slices.Clone(g.recorded)
+	for _, r := range g.requests {
+		entries = append(entries, r.entries...)
+		maps.Copy(batch.Positions, r.positions)
+	}
+	keys := c.keys.Load()
+	entries = slices.DeleteFunc(entries, func(e *entry) bool {
+		if e.key == nil {
+			return false
+		}
+		// A record that was queued just before a rotation is kept: its key is still on the ring.
+		if e.refusal = keys.vouchFor(e.key); e.refusal == nil {
+			batch.KeyID = keys.current.ID()
+		}
+		return e.refusal != nil
+	})
+	c.records = slices.Grow(c.records[:0], len(entries)+1)
+	defer func() { clear(c.records) }()
+	for _, e := range entries {
+		c.records = append(c.records, e.Record)
+	}
+	if c.notice != nil {
+		c.records = append(c.records, *c.notice)
+	}
+	if batch.Records = c.records; len(batch.Records)+len(batch.Positions) == 0 {
+		return false, nil
+	}
+	fates, err := c.ledger.Append(ctx, batch)
+	if err != nil {
+		return false, err
+	}
+	for i, e := range entries {
+		e.fate = fates[i]
+	}
+	return len(batch.Positions) > 0 || slices.Contains(fates, ledger.Stored), nil
+}
+
+// tally counts a committed entry, or returns why it was rejected.
+func (e *entry) tally(counts *Counts) error {
+	switch {
+	case e.refusal != nil:
+		return e.refusal
+	case e.fate == ledger.Stored:
+		counts.Stored++
+	case e.fate == ledger.Duplicate:
+		counts.Duplicate++
+	case e.fate == ledger.Expired:
+		counts.Expired++
+	default:
+		return ErrConflict
+	}
+	return nil
+}
+
+// maintain runs maintenance now and every hour, until Close.
+func (w *Writer) maintain(ctx context.Context) {
+	defer close(w.maintained)
+	for mode := w.config.Maintenance; mode != MaintenanceOff; {
+		var err error
+		if mode == MaintenanceAll {
+			if _, err = w.ledger.Maintain(ctx); errors.Is(err, objstore.ErrDenied) {
+				w.config.Logger.Info("these credentials may not delete, so this writer only publishes: run auditlake maintain elsewhere")
+				mode = MaintenancePublish
+			}
+		}
+		if mode == MaintenancePublish {
+			err = w.ledger.Checkpoint(ctx)
+		}
+		w.warn(ctx, "maintenance failed", err)
+		select {
+		case <-time.After(maintenanceInterval):
+		case <-w.closing:
+			return
+		}
+	}
+}

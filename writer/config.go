@@ -1,0 +1,99 @@
+package writer
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// DefaultQueueSize is how many records may wait for a commit before [Writer.Record] drops one.
+const DefaultQueueSize = 65_536
+
+// Backend is the object store under a ledger.
+type Backend = objstore.Store
+
+// Messages says which messages are recorded.
+type Messages string
+
+// The choices of [Config.Messages].
+const (
+	MessagesOff    Messages = "off"
+	MessagesDirect Messages = "direct"
+	MessagesAll    Messages = "all"
+)
+
+// Maintenance says what a writer does for the ledger at its start and every hour.
+type Maintenance string
+
+// The choices of [Config.Maintenance].
+const (
+	// MaintenanceAll publishes closed days and deletes what has expired. It
+	// becomes MaintenancePublish if the credentials may not delete.
+	MaintenanceAll Maintenance = "all"
+	// MaintenancePublish never deletes.
+	MaintenancePublish Maintenance = "publish"
+	// MaintenanceOff leaves that work to another process.
+	MaintenanceOff Maintenance = "off"
+)
+
+// Config holds the settings of a [Writer]. Only Store or Backend is required.
+type Config struct {
+	// Store is a folder, or s3://bucket/prefix with the standard AWS settings.
+	Store string
+	// Backend, if set, is used instead of opening Store, which then only places the default key file.
+	Backend Backend
+	// Origin names this gateway among those that share the ledger. It is part of each derived event id.
+	Origin string
+
+	// Disabled leaves out everything but [Exported] and [Mirrored] records.
+	Disabled bool
+	// Messages is [MessagesOff] by default.
+	Messages Messages
+	// ExecutionIdentity records [Identity], [Fact] and [Lifecycle] inputs.
+	ExecutionIdentity bool
+
+	// KeyFile holds the pseudonym key, and is made when first needed. The default is
+	// <folder>.key beside a folder, or a file under [os.UserConfigDir] for a bucket.
+	KeyFile string
+	// Key is the text of a key file, to use instead of one.
+	Key string
+
+	// Retention is how long records are kept. The default is the ledger's own, or else 30 days.
+	Retention time.Duration
+	// PublishAfter publishes rows to their day's partition at this age, without waiting for the day to end.
+	PublishAfter time.Duration
+	// Maintenance is [MaintenanceAll] by default.
+	Maintenance Maintenance
+
+	// QueueSize is [DefaultQueueSize] by default. The queue takes memory only for the records in it.
+	QueueSize int
+	// Logger is told of failures in the background. The default is [slog.Default].
+	Logger *slog.Logger
+	// Now is [time.Now] by default.
+	Now func() time.Time
+}
+
+func (c *Config) normalize() error {
+	c.Messages = cmp.Or(c.Messages, MessagesOff)
+	c.Maintenance = cmp.Or(c.Maintenance, MaintenanceAll)
+	c.QueueSize = cmp.Or(c.QueueSize, DefaultQueueSize)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	var check schema.Check
+	schema.OneOf(&check, "Messages", c.Messages, MessagesOff, MessagesDirect, MessagesAll)
+	schema.OneOf(&check, "Maintenance", c.Maintenance, MaintenanceAll, MaintenancePublish, MaintenanceOff)
+	check.Length("Origin", c.Origin, 0, schema.MaxIDLength)
+	check.That(c.QueueSize > 0, "QueueSize", "must not be negative")
+	check.That(c.Retention >= 0, "Retention", "must not be negative")
+	check.That(c.PublishAfter >= 0, "PublishAfter", "must not be negative")
+	return check.Err()
+}
+
+func (c *Config) needsKey() bool {
+	return !c.Disabled && (c.Messages != MessagesOff || c.ExecutionIdentity)
+}

@@ -1,0 +1,57 @@
+package writer
+
+import (
+	"cmp"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Exported is an event that a gateway has already redacted, as audit.activity.list
+// or audit.list gives it. It is stored as it is, whatever the settings, and keeps
+// its EventID, and its Origin if it has one. The ledger gives it a new Sequence.
+type Exported schema.Event
+
+func (in Exported) redact(_ *Writer, e *entry) error {
+	var c schema.Check
+	c.That(in.SchemaVersion == 0 || in.SchemaVersion == 1, "schemaVersion", "must be 1")
+	schema.OneOf(&c, "redaction", in.Redaction, "", "metadata_only")
+	e.adopt(&schema.Record{Event: schema.Event(in)})
+	return c.Err()
+}
+
+// Mirrored is a redacted record of the activity, executions, progress or
+// decisions family, copied from another store. It is validated, but never left
+// out by a setting. An empty EventID is derived as for the raw form, except that
+// of a message, whose source id is gone.
+type Mirrored schema.Record
+
+func (in Mirrored) redact(_ *Writer, e *entry) error {
+	e.adopt((*schema.Record)(&in))
+	if e.EventID == "" {
+		e.EventID = naturalID(&e.Record)
+	}
+	var c schema.Check
+	schema.OneOf(&c, "family", in.Family, "", schema.Activity, schema.Executions, schema.Progress, schema.Decisions)
+	return c.Err()
+}
+
+func (e *entry) adopt(r *schema.Record) {
+	r.Origin, r.Sequence = cmp.Or(r.Origin, e.Origin), 0
+	r.DurationMs, r.ResultCount = clone(r.DurationMs), clone(r.ResultCount)
+	r.Complete()
+	e.Record = *r
+}
+
+// Position is the point from which a follower resumes. [Writer.Append] commits
+// it together with its last records, so it is never ahead of what is stored.
+// [Writer.Position] reads it back. The value is stored in clear.
+type Position struct {
+	Name, Value string
+}
+
+func (in Position) redact(_ *Writer, e *entry) error {
+	var c schema.Check
+	c.That(in.Name != "", "name", "is required")
+	e.position = &in
+	return c.Err()
+}
