@@ -1,0 +1,219 @@
+// Package follow mirrors the audit history of a running OpenClaw gateway into a
+// ledger, from the gateway's SQLite file or through its public RPC.
+//
+// The ledger drops a record that it already has, so reading a row twice is
+// always safe. Whenever a follower is in doubt, it reads again.
+package follow
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/writer"
+)
+
+const (
+	// DefaultInterval is the pause between two looks at the source.
+	DefaultInterval = time.Second
+
+	longestPause = 30 * time.Second
+	closeTimeout = 30 * time.Second
+)
+
+// Source is a [Database] or a [Gateway]. It serves one [Follower].
+type Source interface {
+	// kind tells apart the positions of sources that share an origin.
+	kind() string
+	// read adds to the pass every row that lies beyond its marks.
+	read(ctx context.Context, p *pass) error
+}
+
+// outage is an error of a source that may pass by itself.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
+// Report says what became of the rows that a follower has read.
+type Report struct {
+	Stored int64 `json:"stored"`
+	// Duplicate rows were in the ledger already, or have been erased from it.
+	Duplicate int64 `json:"duplicate"`
+	// Expired rows were older than the ledger's retention.
+	Expired int64 `json:"expired"`
+	// Conflicting contexts differ from those that the ledger has under the same execution ids.
+	Conflicting int64 `json:"conflicting"`
+	// Pruned is the most rows that the source can have deleted before they were read.
+	Pruned int64 `json:"pruned"`
+}
+
+// Follower copies one source into one ledger. It runs once.
+type Follower struct {
+	source Source
+	config writer.Config
+	log    *slog.Logger
+	// patient followers wait for a store that is down.
+	patient bool
+
+	writer atomic.Pointer[writer.Writer]
+	// reader is a second handle on the writer's ledger.
+	reader    *ledger.Ledger
+	retention time.Duration
+
+	// marks cover every row that has been handed on for a commit, and position is their text as last handed on.
+	marks    marks
+	position string
+	report   Report
+
+	store, origin health
+}
+
+// New returns a follower that writes with these settings, of which Backend is
+// required. Those that say what to record do not apply to a mirror.
+func New(source Source, config writer.Config) *Follower {
+	config.Disabled = true // so that no pseudonym key is looked for
+	if config.Logger == nil {
+		config.Logger = slog.Default()
+	}
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	return &Follower{
+		source: source, config: config, log: config.Logger,
+		reader: ledger.New(config.Backend, ledger.Options{Now: config.Now, Retention: config.Retention}),
+		store:  health{name: "the store", log: config.Logger},
+		origin: health{name: "the source", log: config.Logger},
+	}
+}
+
+// Once mirrors what the source holds now. It gives up at the first failure.
+func (f *Follower) Once(ctx context.Context) (Report, error) {
+	err := f.session(ctx, func() error { return f.mirror(ctx) })
+	return f.report, err
+}
+
+// Run mirrors the source until ctx ends, and then returns no error. It waits
+// out a store or a source that is down, and stops at what waiting cannot mend.
+func (f *Follower) Run(ctx context.Context, interval time.Duration) (Report, error) {
+	f.patient = true
+	err := f.session(ctx, func() error {
+		for ctx.Err() == nil {
+			if err := f.origin.waitOut(ctx, isOutage, func() error { return f.mirror(ctx) }); err != nil {
+				return err
+			}
+			select {
+			case <-time.After(interval):
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+	if ctx.Err() != nil {
+		err = nil // what was read and not stored is read again at the next start
+	}
+	return f.report, err
+}
+
+// Ready returns an error while the follower waits for the store or the source. It is safe for concurrent use.
+func (f *Follower) Ready(context.Context) error {
+	if f.writer.Load() == nil {
+		return errors.New("the ledger is not open yet")
+	}
+	return errors.Join(f.store.err(), f.origin.err())
+}
+
+// Stats returns the figures of the follower's writer. It is safe for concurrent use.
+func (f *Follower) Stats() writer.Stats {
+	if w := f.writer.Load(); w != nil {
+		return w.Stats()
+	}
+	return writer.Stats{}
+}
+
+// session opens the ledger, finds the place to resume from, works, and closes the ledger.
+func (f *Follower) session(ctx context.Context, work func() error) (err error) {
+	if err := f.withStore(ctx, func() error {
+		w, err := writer.Open(ctx, f.config)
+		f.writer.Store(w)
+		return err
+	}); err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+		defer cancel()
+		err = errors.Join(err, f.writer.Load().Close(ctx))
+	}()
+	if err := f.withView(ctx, func(v *ledger.View) error {
+		f.retention, f.marks = v.Retention(), parseMarks(v.Positions[f.positionName()])
+		f.position = f.marks.String()
+		return nil
+	}); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (f *Follower) positionName() string { return f.source.kind() + ":" + digest(f.config.Origin) }
+
+func (f *Follower) withView(ctx context.Context, use func(*ledger.View) error) error {
+	return f.withStore(ctx, func() error { return f.reader.WithView(ctx, use) })
+}
+
+func (f *Follower) withStore(ctx context.Context, do func() error) error {
+	if !f.patient {
+		return do()
+	}
+	return f.store.waitOut(ctx, func(err error) bool {
+		_, damaged := errors.AsType[*ledger.DamageError](err)
+		_, misconfigured := errors.AsType[*schema.FieldError](err)
+		return !damaged && !misconfigured && !errors.Is(err, objstore.ErrDenied)
+	}, do)
+}
+
+func isOutage(err error) bool {
+	_, is := errors.AsType[outage](err)
+	return is
+}
+
+// health is the state of something that a follower depends on.
+type health struct {
+	name    string
+	log     *slog.Logger
+	failure atomic.Pointer[error]
+}
+
+func (h *health) err() error {
+	if failure := h.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// waitOut repeats do for as long as it fails in a way that may pass. It logs the start and the end of that.
+func (h *health) waitOut(ctx context.Context, mayPass func(error) bool, do func() error) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, longestPause
+	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
+		err := do()
+		switch {
+		case err == nil:
+			if h.failure.Swap(nil) != nil {
+				h.log.Info(h.name + " is back")
+			}
+		case ctx.Err() != nil || !mayPass(err):
+			return none, backoff.Permanent(err)
+		case h.failure.Swap(&err) == nil:
+			h.log.Warn("waiting for "+h.name, "error", err)
+		}
+		return none, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	return err
+}
