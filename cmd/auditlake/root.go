@@ -40,7 +40,9 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		{"Start:", []*cobra.Command{
 			newServeCommand(),
 		}},
-		{"Record:", []*cobra.Command{}},
+		{"Record:", []*cobra.Command{
+			newFollowCommand(),
+		}},
 		{"Read:", []*cobra.Command{
 			newListCommand(),
 			newInspectCommand(),

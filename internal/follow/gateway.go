@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	activityList = "audit.activity.list"
-	legacyList   = "audit.list"
 
 	// firstPageLimit keeps the look at an idle gateway small.
 	firstPageLimit = 10
@@ -58,20 +56,20 @@ func (g *Gateway) readEither(ctx context.Context, p *pass) error {
 	if err != nil {
 		return err
 	}
-	if advertised := slices.Contains(methods, activityList); advertised || !g.legacy {
-		err := g.readWith(ctx, p, activityList)
+	if advertised := slices.Contains(methods, schema.MethodList); advertised || !g.legacy {
+		err := g.readWith(ctx, p, schema.MethodList)
 		if g.legacy = lacksActivityList(err, advertised); !g.legacy {
 			return err
 		}
-		p.log.Warn("the gateway has only " + legacyList + ", so messages are not mirrored")
+		p.log.Warn("the gateway has only " + schema.MethodLegacyList + ", so messages are not mirrored")
 	}
-	return g.readWith(ctx, p, legacyList)
+	return g.readWith(ctx, p, schema.MethodLegacyList)
 }
 
 // lacksActivityList knows that older gateways ask for the admin scope before they look a method up.
 func lacksActivityList(err error, advertised bool) bool {
 	failure, ok := errors.AsType[*rpc.Error](err)
-	return ok && (failure.Message == "unknown method: "+activityList || failure.Message == "missing scope: operator.admin" && !advertised)
+	return ok && (failure.Message == "unknown method: "+schema.MethodList || failure.Message == "missing scope: operator.admin" && !advertised)
 }
 
 func (g *Gateway) readWith(ctx context.Context, p *pass, method string) error {
