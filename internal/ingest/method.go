@@ -1,0 +1,149 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/writer"
+)
+
+// MaxCallRecords is the most records of one call of audit.record.
+const MaxCallRecords = 10_000
+
+// Sink stores inputs in order: a [*writer.Writer], or a [Remote].
+type Sink interface {
+	AppendFrom(ctx context.Context, origin string, inputs ...writer.Input) (writer.Result, error)
+}
+
+// Counts says what became of the records that were not rejected.
+type Counts struct {
+	writer.Counts
+	// Ignored records are those parts of a gateway's streams that are never audited, such as a reply being typed.
+	Ignored int64 `json:"ignored"`
+	// DroppedFields names up to 100 fields that records had and that were not stored.
+	DroppedFields []string `json:"droppedFields"`
+}
+
+// Answer is the result of audit.record.
+type Answer struct {
+	Counts
+	Rejected []Rejection `json:"rejected"`
+}
+
+// Rejection says why a record was not stored. It never repeats a value.
+type Rejection struct {
+	// Index is the record's place in its call, from 0.
+	Index   int    `json:"index"`
+	Field   string `json:"field,omitzero"`
+	Message string `json:"message"`
+}
+
+func reject(index int, err error) Rejection {
+	if invalid, ok := errors.AsType[*schema.FieldError](err); ok {
+		return Rejection{index, invalid.Field, invalid.Problem}
+	}
+	return Rejection{Index: index, Message: err.Error()}
+}
+
+// verdict is a decoded record: an input, an error, or neither if it is ignored.
+type verdict struct {
+	input writer.Input
+	err   error
+}
+
+// store appends the inputs among the verdicts. After an error, the answer holds what is known.
+func store(ctx context.Context, sink Sink, origin string, verdicts []verdict) (answer Answer, err error) {
+	inputs, indexes := make([]writer.Input, 0, len(verdicts)), make([]int, 0, len(verdicts))
+	for i, v := range verdicts {
+		switch {
+		case v.err != nil:
+			answer.Rejected = append(answer.Rejected, reject(i, v.err))
+		case v.input == nil:
+			answer.Ignored++
+		default:
+			inputs, indexes = append(inputs, v.input), append(indexes, i)
+		}
+	}
+	result, err := sink.AppendFrom(ctx, origin, inputs...)
+	answer.Counts.Counts = result.Counts
+	for _, rejected := range result.Rejected {
+		answer.Rejected = append(answer.Rejected, reject(indexes[rejected.Index], rejected.Err))
+	}
+	slices.SortFunc(answer.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
+	return answer, err
+}
+
+type recordParams struct {
+	Origin  string         `json:"origin,omitzero"`
+	Records jsontext.Value `json:"records"`
+}
+
+// Method returns audit.record, which answers once its valid records are durable.
+func Method(sink Sink) rpc.Method {
+	return func(ctx context.Context, dst, text []byte) ([]byte, error) {
+		origin, records, err := parseParams(text)
+		if err != nil {
+			return nil, err
+		}
+		d, verdicts := newDecoder(false), make([]verdict, len(records))
+		for i, text := range records {
+			var r record
+			if r, verdicts[i].err = d.parse(text); verdicts[i].err == nil {
+				verdicts[i].input, verdicts[i].err = d.decode(r)
+			}
+		}
+		answer, err := store(ctx, sink, origin, verdicts)
+		if err != nil {
+			// The cause is not wrapped: whatever it is, it is no fault in the parameters.
+			return nil, errors.New(rpc.Describe(err))
+		}
+		answer.DroppedFields = d.dropped.sorted()
+		return rpc.AppendJSON(dst, answer)
+	}
+}
+
+func parseParams(text []byte) (origin string, records []jsontext.Value, err error) {
+	var params recordParams
+	if len(text) > 0 {
+		if err := json.Unmarshal(text, &params, rpc.Lenient, json.RejectUnknownMembers(true)); err != nil {
+			return "", nil, schema.DescribeJSONError(err)
+		}
+	}
+	var c schema.Check
+	c.Length("origin", params.Origin, 0, schema.MaxIDLength)
+	c.That(params.Records.Kind() == '[', "records", "is required, and must be an array")
+	if err := c.Err(); err != nil {
+		return "", nil, err
+	}
+	for element := range elements(params.Records) {
+		if len(records) == MaxCallRecords {
+			return "", nil, &schema.FieldError{Field: "records", Problem: fmt.Sprintf("has more than %d entries: send several calls", MaxCallRecords)}
+		}
+		records = append(records, element)
+	}
+	return params.Origin, records, nil
+}
+
+// elements yields slices of a valid JSON array.
+func elements(array jsontext.Value) iter.Seq[jsontext.Value] {
+	return func(yield func(jsontext.Value) bool) {
+		tokens := jsontext.NewDecoder(bytes.NewBuffer(array), rpc.Lenient)
+		_, err := tokens.ReadToken()
+		for err == nil && tokens.PeekKind() != ']' {
+			var element jsontext.Value
+			element, err = tokens.ReadValue()
+			if end := int(tokens.InputOffset()); err == nil && !yield(array[end-len(element):end]) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// forgiving reads the other spellings that leave no doubt about a value. It is
+// slower, so it is tried second. Only fields that are kept must be valid UTF-8.
+var forgiving = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(json.JoinUnmarshalers(
+	json.UnmarshalFunc(readText), json.UnmarshalFunc(readTime), json.UnmarshalFunc(readCount),
+)))
+
+// readText also takes a whole number, as some platforms' ids are.
+func readText(data []byte, text *string) error {
+	switch {
+	case string(data) == "null":
+	case data[0] == '"':
+		unquoted, err := jsontext.AppendUnquote(nil, data)
+		if err != nil {
+			return errors.New("is not valid UTF-8: save the file as UTF-8")
+		}
+		*text = string(unquoted)
+	case len(bytes.TrimLeft(data, "-0123456789")) == 0:
+		*text = string(data)
+	default:
+		return errors.New("must be a string")
+	}
+	return nil
+}
+
+// number reads a JSON number, bare or quoted.
+func number(data []byte) (float64, bool) {
+	n, err := strconv.ParseFloat(string(bytes.Trim(data, `"`)), 64)
+	return n, err == nil && !math.IsNaN(n)
+}
+
+func readCount(data []byte, count *int64) error {
+	n, ok := number(data)
+	if string(data) != "null" && (!ok || n != math.Trunc(n) || math.Abs(n) > schema.MaxSafeInteger) {
+		return errors.New("must be a whole number below 2^53")
+	}
+	*count = int64(n)
+	return nil
+}
+
+func readTime(data []byte, at *schema.Millis) error {
+	if n, ok := number(data); ok || string(data) == "null" {
+		// The writer says what is wrong with a time that is out of range.
+		*at = schema.Millis(max(-1, min(n, schema.MaxSafeInteger)))
+		return nil
+	}
+	const clock = "2006-01-02T15:04:05"
+	text := strings.ToUpper(string(bytes.Trim(data, `"`)))
+	text = strings.Replace(strings.Replace(text, " ", "T", 1), " UTC", "Z", 1)
+	for _, zone := range [...]string{"Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse(clock+zone, text); err == nil {
+			*at = schema.MillisOf(t)
+			return nil
+		}
+	}
+	if _, err := time.Parse(clock, text); err == nil {
+		return errors.New("has no time zone: add Z for UTC, or an offset such as +01:00")
+	}
+	return errors.New("must be Unix milliseconds, or an ISO 8601 time such as 2027-01-31T09:30:00Z")
+}
