@@ -38,9 +38,11 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		commands []*cobra.Command
 	}{
 		{"Start:", []*cobra.Command{
+			newDemoCommand(),
 			newServeCommand(),
 		}},
 		{"Record:", []*cobra.Command{
+			newIngestCommand(),
 			newFollowCommand(),
 		}},
 		{"Read:", []*cobra.Command{
@@ -50,6 +52,10 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		{"Look after:", []*cobra.Command{
 			newStatusCommand(),
 			newMaintainCommand(),
+			newVerifyCommand(),
+			newRepairCommand(),
+			newEraseCommand(),
+			newRotateKeyCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
