@@ -1,0 +1,6 @@
+// Command maintain is the Lambda function that publishes closed days and deletes what has expired.
+package main
+
+import "github.com/auditlake/auditlake/internal/lambdafn"
+
+func main() { lambdafn.Start(lambdafn.Maintain) }
