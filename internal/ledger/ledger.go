@@ -125,14 +125,22 @@ type DamageError struct {
 	Cause error
 }
 
+func (e *DamageError) isNewerFormat() bool {
+	_, newer := errors.AsType[*table.NewerFormatError](e.Cause)
+	return newer
+}
+
 func (e *DamageError) Error() string {
-	if _, newer := errors.AsType[*table.NewerFormatError](e.Cause); newer {
+	if e.isNewerFormat() {
 		return fmt.Sprintf("%s cannot be read: %v", e.Key, e.Cause)
 	}
 	return fmt.Sprintf("%s is damaged: %v (run auditlake verify)", e.Key, e.Cause)
 }
 
 func (e *DamageError) Unwrap() error { return e.Cause }
+
+// Missing reports whether the object is gone, which is no fault once its rows have expired.
+func (e *DamageError) Missing() bool { return errors.Is(e.Cause, errMissing) }
 
 var errMissing = errors.New("it is missing")
 
