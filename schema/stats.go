@@ -45,6 +45,13 @@ type StatsGroup struct {
 	ErrorCode ErrorCode `json:"errorCode,omitzero"`
 }
 
+// Field returns the place of a dimension's value.
+func (g *StatsGroup) Field(d Dimension) *string {
+	return [...]*string{
+		&g.Origin, &g.AgentID, (*string)(&g.Kind), &g.ToolName, &g.Channel, (*string)(&g.Direction), (*string)(&g.Status), (*string)(&g.ErrorCode),
+	}[slices.Index(Dimensions, d)]
+}
+
 // MaxStatsRows bounds the answer of audit.stats. A larger one is refused, never cut.
 const MaxStatsRows = 20_000
 

@@ -1,4 +1,5 @@
-// Package duck opens in-memory DuckDB databases that fetch nothing from the network and stay within a memory limit.
+// Package duck opens in-memory DuckDB databases that fetch nothing from the network and stay within
+// a memory limit, and keeps the local copies of a ledger's files that they read.
 package duck
 
 import (
@@ -42,13 +43,18 @@ func Open(options Options) (*duckdb.Connector, error) {
 
 // Lockdown returns the statements that keep a database from any file outside the folders, and from changing its settings.
 func Lockdown(folders ...string) string {
-	quoted := make([]string, len(folders))
-	for i, folder := range folders {
-		quoted[i] = Quote(folder)
-	}
-	return "SET allowed_directories = [" + strings.Join(quoted, ", ") + "]::VARCHAR[]; " +
+	return "SET allowed_directories = " + List(folders) + "::VARCHAR[]; " +
 		"SET enable_external_access = false; SET lock_configuration = true"
 }
 
 // Quote makes text a SQL string literal, for the places where DuckDB takes no parameter.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// List makes texts a SQL list literal.
+func List(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = Quote(text)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}

@@ -3,12 +3,14 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	"github.com/auditlake/auditlake/internal/inspect"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/internal/stats"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -16,11 +18,12 @@ import (
 type Reader struct {
 	ledger *ledger.Ledger
 	engine *query.Engine
+	stats  *stats.Engine
 }
 
 // NewReader makes no request. The reader must be closed.
 func NewReader(l *ledger.Ledger, s *settings.Settings) *Reader {
-	return &Reader{ledger: l, engine: query.New(l, query.Options{Caps: s.Caps, Memory: s.Memory})}
+	return &Reader{ledger: l, engine: query.New(l, query.Options{Caps: s.Caps, Memory: s.Memory}), stats: stats.New(l)}
 }
 
 // Methods returns the read methods by name.
@@ -29,6 +32,7 @@ func (r *Reader) Methods() map[string]rpc.Method {
 		schema.MethodList:       rpc.Appending(r.engine.List),
 		schema.MethodLegacyList: rpc.Appending(r.engine.LegacyList),
 		schema.MethodSearch:     rpc.Appending(r.engine.Search),
+		schema.MethodStats:      rpc.Typed(r.stats.Stats),
 		schema.MethodInspect: rpc.Typed(func(ctx context.Context, params schema.InspectParams) (schema.InspectResult, error) {
 			return inspect.Run(ctx, r.engine, params)
 		}),
@@ -41,5 +45,5 @@ func (r *Reader) Ready(ctx context.Context) error {
 	return err
 }
 
-// Close frees the reader's memory.
-func (r *Reader) Close() error { return r.engine.Close() }
+// Close frees the reader's memory and temporary files.
+func (r *Reader) Close() error { return errors.Join(r.engine.Close(), r.stats.Close()) }

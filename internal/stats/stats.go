@@ -1,0 +1,84 @@
+// Package stats answers audit.stats from a ledger's rollups, and from the activity that they do not count yet.
+package stats
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/auditlake/auditlake/internal/duck"
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Both fit in a Lambda function beside the query engine.
+const (
+	memoryBytes = 256 << 20
+	folderBytes = 128 << 20
+)
+
+// Engine computes the statistics of one ledger. It is safe for concurrent use.
+type Engine struct {
+	ledger *ledger.Ledger
+
+	mu     sync.Mutex
+	closed bool
+	folder *duck.Folder
+	db     *sql.DB
+}
+
+// New starts nothing until the first call. The engine must be closed.
+func New(l *ledger.Ledger) *Engine { return &Engine{ledger: l} }
+
+func (e *Engine) start(ctx context.Context) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return errors.New("the statistics engine is closed")
+	} else if e.db != nil {
+		return nil
+	}
+	folder, err := duck.NewFolder(folderBytes)
+	if err != nil {
+		return err
+	}
+	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes})
+	if err != nil {
+		return errors.Join(err, folder.Close())
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(min(runtime.GOMAXPROCS(0), 4)) // queries share the memory limit
+	if _, err := db.ExecContext(ctx, duck.Lockdown(folder.Path)); err != nil {
+		return errors.Join(err, db.Close(), folder.Close())
+	}
+	e.folder, e.db = folder, db
+	return nil
+}
+
+// Close frees the database and removes the temporary files.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed = true; e.db == nil {
+		return nil
+	}
+	return errors.Join(e.db.Close(), e.folder.Close())
+}
+
+// Stats answers audit.stats. The parameters must be normalized.
+func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema.StatsResult, err error) {
+	if err := e.start(ctx); err != nil {
+		return result, err
+	}
+	hours := RangeOf(p.After, p.Before).Hours()
+	err = e.ledger.WithView(ctx, func(v *ledger.View) error {
+		result.RetainedFrom = v.Cutoff()
+		return e.folder.With(ctx, files(e.ledger, v, hours), func(paths []string) (err error) {
+			result.Rows, err = e.count(ctx, paths, p, hours)
+			return err
+		})
+	})
+	return result, err
+}

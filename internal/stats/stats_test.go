@@ -1,0 +1,236 @@
+package stats_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/stats"
+	"github.com/auditlake/auditlake/internal/stats/statstest"
+	"github.com/auditlake/auditlake/schema"
+)
+
+const day = 24 * time.Hour
+
+func engineOn(t testing.TB, l *ledger.Ledger) *stats.Engine {
+	engine := stats.New(l)
+	t.Cleanup(func() { require.NoError(t, engine.Close()) })
+	return engine
+}
+
+func rowsOf(t testing.TB, engine *stats.Engine, p schema.StatsParams) []schema.StatsRow {
+	require.NoError(t, p.Normalize())
+	result, err := engine.Stats(t.Context(), p)
+	require.NoError(t, err)
+	return result.Rows
+}
+
+func startOf(period schema.Period, at time.Time) time.Time {
+	return map[schema.Period]time.Time{
+		"hour": at.Truncate(time.Hour), "day": at.Truncate(day), "week": at.Truncate(7 * day), // Go's time begins on a Monday
+		"month": time.Date(at.Year(), at.Month(), 1, 0, 0, 0, 0, time.UTC), "year": time.Date(at.Year(), 1, 1, 0, 0, 0, 0, time.UTC),
+	}[period]
+}
+
+// expected works the figures out from the records themselves.
+func expected(records []schema.Record, p schema.StatsParams) (rows []schema.StatsRow) {
+	type key struct {
+		start schema.Millis
+		group schema.StatsGroup
+	}
+	places, durations, starts := map[key]int{}, map[int][]int64{}, map[string]schema.Millis{}
+	for _, r := range records {
+		if r.Status == schema.Started {
+			starts[r.RunID+r.ToolCallID] = r.OccurredAt
+		} else if r.DurationMs == nil {
+			r.DurationMs = new(int64(r.OccurredAt - starts[r.RunID+r.ToolCallID]))
+		}
+		hour := r.OccurredAt.Time().Truncate(time.Hour)
+		if p.After != nil && hour.Before(p.After.Time().Truncate(time.Hour)) || p.Before != nil && hour.After(p.Before.Time()) ||
+			slices.ContainsFunc(schema.Dimensions, func(d schema.Dimension) bool { return *p.Field(d) != "" && *p.Field(d) != d.Column().Text(&r) }) {
+			continue
+		}
+		k := key{start: schema.MillisOf(startOf(p.Bucket, hour))}
+		for _, d := range p.GroupBy {
+			*k.group.Field(d) = d.Column().Text(&r)
+		}
+		if _, known := places[k]; !known {
+			places[k], rows = len(rows), append(rows, schema.StatsRow{StatsGroup: k.group})
+		}
+		row := &rows[places[k]]
+		if row.Count++; p.Bucket != "" {
+			row.Start = &k.start
+		}
+		if r.Status == schema.Failed || r.Status == schema.TimedOut {
+			row.Failed++
+		}
+		if r.Status != schema.Started {
+			row.Finished++
+			row.FailureRate = new(float64(row.Failed) / float64(row.Finished))
+			durations[places[k]] = append(durations[places[k]], schema.BucketOf(*r.DurationMs))
+		}
+	}
+	for i, all := range durations {
+		slices.Sort(all)
+		rows[i].P50Ms, rows[i].P95Ms = &all[(len(all)*50+99)/100-1], &all[(len(all)*95+99)/100-1]
+	}
+	slices.SortFunc(rows, func(a, b schema.StatsRow) (order int) {
+		if a.Start != nil {
+			order = cmp.Compare(*a.Start, *b.Start)
+		}
+		for _, d := range p.GroupBy {
+			order = cmp.Or(order, cmp.Compare(*a.Field(d), *b.Field(d)))
+		}
+		return order
+	})
+	return rows
+}
+
+func randomParams(random *rand.Rand, records []schema.Record) (p schema.StatsParams) {
+	some := func() *schema.Record { return &records[random.IntN(len(records))] }
+	p.Bucket = append([]schema.Period{""}, schema.Periods...)[random.IntN(6)]
+	for _, i := range random.Perm(len(schema.Dimensions))[:random.IntN(4)] {
+		p.GroupBy = append(p.GroupBy, schema.Dimensions[i])
+	}
+	for range random.IntN(3) {
+		d := schema.Dimensions[random.IntN(len(schema.Dimensions))]
+		*p.Field(d) = d.Column().Text(some())
+	}
+	if a, b := some().OccurredAt, some().OccurredAt; random.IntN(2) == 0 {
+		p.After, p.Before = new(min(a, b)), new(max(a, b))
+	}
+	return p
+}
+
+func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
+	s := statstest.InMemory(t)
+	records, engine, random := s.Layers(), engineOn(t, s.Ledger), rand.New(rand.NewPCG(3, 4))
+	for _, step := range []func(){func() {}, func() { s.Clock.Advance(45 * day) }, s.Tidy} {
+		step()
+		var calls sync.WaitGroup
+		for range 20 {
+			p := randomParams(random, records)
+			calls.Go(func() {
+				result, err := engine.Stats(t.Context(), p)
+				assert.NoError(t, err)
+				assert.Equal(t, schema.StatsResult{Rows: expected(records, p), RetainedFrom: s.Ago(30 * day)}, result, "%+v", p)
+			})
+		}
+		calls.Wait()
+	}
+	left, err := s.Store.List(t.Context(), "activity/", "", 0)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestFilterValuesAreNoSQL(t *testing.T) {
+	s := statstest.InMemory(t)
+	engine := engineOn(t, s.Ledger)
+	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{}))
+	s.Commit(s.Runs(3, day)...)
+	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{StatsGroup: schema.StatsGroup{ToolName: "' OR '' = '"}}))
+	assert.EqualValues(t, 27, rowsOf(t, engine, schema.StatsParams{Before: new(schema.Millis(schema.MaxSafeInteger))})[0].Count)
+}
+
+func TestTooManyRowsAreRefused(t *testing.T) {
+	s := statstest.InMemory(t)
+	records := make([]schema.Record, schema.MaxStatsRows+1)
+	for i := range records {
+		records[i] = statstest.Event(schema.Event{OccurredAt: s.Ago(0), Action: schema.RunStarted, AgentID: fmt.Sprint(i), RunID: "run"})
+	}
+	engine, p := engineOn(t, s.Ledger), schema.StatsParams{GroupBy: []schema.Dimension{"agentId"}}
+	s.Commit(records[1:]...)
+	assert.Len(t, rowsOf(t, engine, p), schema.MaxStatsRows)
+	s.Commit(records[0])
+	_, err := engine.Stats(t.Context(), p)
+	assert.ErrorAs(t, err, new(*schema.FieldError))
+}
+
+func TestFilesAreFetchedOnceIntoAFolderThatCloseRemoves(t *testing.T) {
+	temporary := filepath.Join(t.TempDir(), "it's [a] dt=1 folder")
+	require.NoError(t, os.Mkdir(temporary, 0o700))
+	t.Setenv("TMPDIR", temporary)
+	folders := func() []os.DirEntry {
+		entries, err := os.ReadDir(temporary)
+		require.NoError(t, err)
+		return entries
+	}
+	s := statstest.InMemory(t)
+	s.Layers()
+	var files atomic.Int64
+	engine := stats.New(ledger.New(objstore.Intercept(s.Store, func(_ context.Context, _ objstore.Op, key string, send func() error) error {
+		if strings.HasSuffix(key, ".parquet") && !strings.HasPrefix(key, "log/") {
+			files.Add(1)
+		}
+		return send()
+	}), ledger.Options{Now: s.Clock.Now}))
+	assert.Empty(t, folders())
+
+	rowsOf(t, engine, schema.StatsParams{After: new(s.Ago(time.Hour * 10))})
+	assert.EqualValues(t, 1, files.Load(), "only today's open file is in the range")
+	all := rowsOf(t, engine, schema.StatsParams{})
+	files.Store(0)
+	assert.Equal(t, all, rowsOf(t, engine, schema.StatsParams{}))
+	assert.Zero(t, files.Load())
+
+	require.NoError(t, os.RemoveAll(filepath.Join(temporary, folders()[0].Name())))
+	assert.Equal(t, all, rowsOf(t, engine, schema.StatsParams{}))
+	require.NoError(t, engine.Close())
+	assert.Empty(t, folders())
+}
+
+func TestAMissingFileIsAnErrorUnlessItHadExpired(t *testing.T) {
+	s := statstest.InMemory(t)
+	s.Commit(s.Runs(3, 2*time.Hour)...)
+	s.Tidy()
+	open, err := s.Store.List(t.Context(), "open/activity/", "", 0)
+	require.NoError(t, err)
+	require.NoError(t, s.Store.Delete(t.Context(), open[0].Key))
+	engine := engineOn(t, s.Ledger)
+	_, err = engine.Stats(t.Context(), schema.StatsParams{})
+	assert.ErrorContains(t, err, open[0].Key)
+	s.Clock.Advance(90 * day)
+	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{}))
+}
+
+// BenchmarkYear asks the overview page's questions of 1.2 million events.
+func BenchmarkYear(b *testing.B) {
+	s := statstest.InMemory(b)
+	for range 24 {
+		s.Clock.Advance(365 * day / 24)
+		s.Commit(s.Runs(1_200_000/9/24, 365*day/24)...)
+		s.Tidy()
+	}
+	b.Run("cold", func(b *testing.B) {
+		for b.Loop() {
+			engine := stats.New(ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}))
+			rowsOf(b, engine, schema.StatsParams{Bucket: "month"})
+			require.NoError(b, engine.Close())
+		}
+	})
+	engine := engineOn(b, s.Ledger)
+	for _, p := range []schema.StatsParams{
+		{}, {Bucket: "day"}, {Bucket: "month"}, {Bucket: "day", GroupBy: []schema.Dimension{"kind"}}, {Bucket: "week", GroupBy: []schema.Dimension{"toolName"}},
+		{GroupBy: []schema.Dimension{"toolName"}}, {GroupBy: []schema.Dimension{"channel", "status"}}, {Bucket: "hour"},
+	} {
+		b.Run(fmt.Sprint(p.Bucket, p.GroupBy), func(b *testing.B) {
+			for b.Loop() {
+				rowsOf(b, engine, p)
+			}
+		})
+	}
+}
