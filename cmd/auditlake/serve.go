@@ -12,12 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/internal/server"
 	"github.com/auditlake/auditlake/internal/service"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/telemetry"
+	"github.com/auditlake/auditlake/internal/web"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -27,6 +29,8 @@ type serving struct {
 	*settings.Settings
 	listen string
 	tls    server.TLS
+	// epilogue is printed after the address.
+	epilogue string
 
 	log       *slog.Logger
 	telemetry *telemetry.Telemetry
@@ -100,7 +104,8 @@ func (s *serving) run(command *cobra.Command) (err error) {
 		return usageError{err}
 	}
 	announce(command, listener.URL(), madeToken)
-	return listener.Serve(ctx, server.Config{RPC: handler, Ready: s.ready, Metrics: metrics, Version: buildVersion(), Log: s.log})
+	fmt.Fprint(command.OutOrStdout(), s.epilogue)
+	return listener.Serve(ctx, server.Config{RPC: handler, Ready: s.ready, Metrics: metrics, Page: web.Handler(), Version: buildVersion(), Log: s.log})
 }
 
 func announce(command *cobra.Command, url, madeToken string) {
@@ -148,7 +153,11 @@ func (s *serving) answer(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.closers = append(s.closers, w.Close)
+		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), ingest.Method(w)
+		s.telemetry.WatchWriter(func() telemetry.WriterStats {
+			s := w.Stats()
+			return telemetry.WriterStats{Queued: s.Pending, Lag: s.OldestPending, Stored: s.Stored, Duplicates: s.Duplicate, Dropped: s.Dropped}
+		})
 		return nil
 	}
 	err = mustExist(ctx, l, s.Settings)

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -154,4 +155,29 @@ func (l *Ledger) readEntries(ctx context.Context, numbers []int64) ([]*entry, er
 		}
 		return err
 	})
+}
+
+// eachEntry visits the log objects that still exist, in order. One that cannot be decoded comes with its error.
+func (l *Ledger) eachEntry(ctx context.Context, keys []string, visit func(e *entry, data []byte, err error) error) error {
+	for batch := range slices.Chunk(keys, ParallelRequests) {
+		objects, failures := make([][]byte, len(batch)), make([]error, len(batch))
+		if err := each(ctx, ParallelRequests, batch, func(ctx context.Context, i int, key string) error {
+			if objects[i], failures[i] = l.get(ctx, key); errors.Is(failures[i], errMissing) {
+				return nil
+			}
+			return failures[i]
+		}); err != nil {
+			return err
+		}
+		for i, data := range objects {
+			if failures[i] != nil {
+				continue
+			}
+			e, err := decodeEntry(parseKey(batch[i]).number, data)
+			if err := visit(e, data, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

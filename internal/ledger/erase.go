@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 
@@ -230,68 +229,4 @@ func (l *Ledger) deleteAside(ctx context.Context) error {
 	return each(ctx, ParallelRequests, objects, func(ctx context.Context, _ int, object objstore.Object) error {
 		return l.store.Delete(ctx, object.Key)
 	})
-}
-
-// finishErasure takes erased rows out of the log, the last place that holds them, and commits that all is done.
-func (s *sweeper) finishErasure(ctx context.Context) error {
-	v := s.view
-	if s.kept != nil {
-		return nil
-	}
-	if v.checkpoint < v.Generation || slices.ContainsFunc(v.files, func(p *Part) bool { return p.Target != "" }) {
-		return errOvertaken // files were sealed after this pass had published
-	}
-	var numbers []int64
-	for _, object := range s.objects {
-		if key := parseKey(object.Key); key.role == logRole && key.number < v.Generation {
-			numbers = append(numbers, key.number)
-		}
-	}
-	if err := s.eachEntry(ctx, numbers, func(e *entry, data []byte) error { return s.scrub(ctx, e, data) }); err != nil {
-		return err
-	}
-	done, err := s.commit(ctx, func(current *View) (*entry, error) {
-		if !current.Erasing || current.Epoch != v.Epoch {
-			return nil, nil
-		}
-		e := current.next()
-		e.State.Erasing = false
-		return e, nil
-	})
-	if err != nil {
-		return err
-	}
-	return s.saveCheckpoint(ctx, done)
-}
-
-func (s *sweeper) scrub(ctx context.Context, e *entry, data []byte) error {
-	var kept []*schema.Record
-	for _, r := range e.records {
-		warranted, err := s.warranted(ctx, r)
-		live := true
-		if warranted { // but its erasure may never have been committed
-			live, err = s.inFiles(ctx, r)
-		}
-		if err != nil {
-			return err
-		} else if live {
-			kept = append(kept, r)
-		}
-	}
-	if len(kept) == len(e.records) {
-		return nil
-	}
-	e.records = kept
-	clean, err := e.encode()
-	if err != nil {
-		return err
-	}
-	switch err := s.store.Swap(ctx, logKey(e.Link.Number), data, clean); {
-	case errors.Is(err, objstore.ErrChanged):
-		return errOvertaken
-	case errors.Is(err, objstore.ErrNotFound):
-		return nil
-	default:
-		return err
-	}
 }

@@ -51,7 +51,10 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 			return nil, err
 		}
 	}
-	if reload || v == nil || v.olderThan(reloadAfter) {
+	if reload {
+		v = nil
+	}
+	if v == nil || v.olderThan(reloadAfter) {
 		if v, err = l.load(ctx, v); err != nil {
 			return nil, err
 		}

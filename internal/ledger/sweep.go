@@ -165,13 +165,13 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	if s.view.checkpoint < witness.State.Generation {
 		return nil
 	}
-	var numbers []int64
+	var keys []string
 	for _, object := range aged {
-		if number := parseKey(object.Key).number; number < below {
-			numbers = append(numbers, number)
+		if object.Key < logKey(below) {
+			keys = append(keys, object.Key)
 		}
 	}
-	for batch := range slices.Chunk(numbers, commitsPerHistory) {
+	for batch := range slices.Chunk(keys, commitsPerHistory) {
 		if err := s.archive(ctx, batch); err != nil {
 			return s.keep(err)
 		}
@@ -179,11 +179,13 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	return nil
 }
 
-func (s *sweeper) archive(ctx context.Context, numbers []int64) error {
+func (s *sweeper) archive(ctx context.Context, keys []string) error {
 	var links []Link
-	var keys []string
-	err := s.eachEntry(ctx, numbers, func(e *entry, _ []byte) error {
-		links, keys = append(links, e.Link), append(keys, logKey(e.Link.Number))
+	err := s.eachEntry(ctx, keys, func(e *entry, _ []byte, err error) error {
+		if err != nil {
+			return err
+		}
+		links = append(links, e.Link)
 		return s.release(ctx, logKey(e.Link.Number), e.records)
 	})
 	if err != nil || len(links) == 0 {
@@ -196,33 +198,4 @@ func (s *sweeper) archive(ctx context.Context, numbers []int64) error {
 		return err
 	}
 	return s.delete(ctx, keys...)
-}
-
-// eachEntry visits the commits that still exist, in order.
-func (l *Ledger) eachEntry(ctx context.Context, numbers []int64, visit func(e *entry, data []byte) error) error {
-	for batch := range slices.Chunk(numbers, ParallelRequests) {
-		objects := make([][]byte, len(batch))
-		if err := each(ctx, ParallelRequests, batch, func(ctx context.Context, i int, number int64) (err error) {
-			if objects[i], err = l.store.Get(ctx, logKey(number)); errors.Is(err, objstore.ErrNotFound) {
-				objects[i] = nil
-				return nil
-			}
-			return err
-		}); err != nil {
-			return err
-		}
-		for i, data := range objects {
-			if data == nil {
-				continue
-			}
-			e, err := decodeEntry(batch[i], data)
-			if err == nil {
-				err = visit(e, data)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

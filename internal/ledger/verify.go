@@ -1,0 +1,218 @@
+package ledger
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Verdict is the outcome of a verification.
+type Verdict struct {
+	// Digest is that of the ledger as it was verified.
+	Digest  string `json:"digest,omitzero"`
+	Commits int    `json:"commits"`
+	Objects int    `json:"objects"`
+	// Records counts those that match the chain, and Erased those that a recorded erasure removed.
+	Records int `json:"records"`
+	Erased  int `json:"erased"`
+	// Unproved counts the records whose commits a recorded repair could not recover, or lifecycle rules removed.
+	Unproved int     `json:"unproved"`
+	Faults   []Fault `json:"faults"`
+}
+
+// Verify reads every object, and holds every retained row against the hash
+// chain, and the chain against a digest if there is one. An error means that it could not finish.
+func (l *Ledger) Verify(ctx context.Context, against *Digest) (*Verdict, error) {
+	for try := 1; ; try++ {
+		s, err := l.newSurvey(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		check := &verifier{survey: s, against: against}
+		if err := check.run(ctx); err != nil {
+			return nil, err
+		}
+		slices.SortFunc(s.faults, func(a, b Fault) int { return cmp.Compare(a.Key, b.Key) })
+		if check.verdict.Faults = s.faults; len(s.faults) == 0 || try == attempts {
+			return &check.verdict, nil
+		}
+		// Maintenance that ran meanwhile looks like damage, so faults count only if what was listed is still there.
+		again, err := l.newSurvey(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		if check.view == nil || !again.lostSince(s) && l.currentEpoch(ctx) == check.view.Epoch {
+			return &check.verdict, nil
+		}
+	}
+}
+
+func (l *Ledger) currentEpoch(ctx context.Context) string {
+	if v, err := l.View(ctx); err == nil {
+		return v.Epoch
+	}
+	return ""
+}
+
+// lostSince reports whether objects of an earlier survey have gone.
+func (s *survey) lostSince(earlier *survey) bool {
+	for role, keys := range earlier.keys {
+		if slices.ContainsFunc(keys, func(key string) bool {
+			_, found := slices.BinarySearch(s.keys[role], key)
+			return !found
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+type verifier struct {
+	*survey
+	verdict Verdict
+	against *Digest
+	// view is nil if the ledger cannot be opened.
+	view   *View
+	keeper *custody
+	losses map[Loss]int64
+	// retainedFrom is the first day whose rows must all be there.
+	retainedFrom schema.Day
+	tombstones   map[Partition][]rowProof
+	erasedRows   map[Hash]bool
+	unlinked     map[schema.Family][]sequences
+}
+
+func (c *verifier) run(ctx context.Context) error {
+	for _, keys := range c.keys {
+		c.verdict.Objects += len(keys)
+	}
+	for _, key := range c.keys[foreign] {
+		c.fault(key, errAdded.Error())
+	}
+	if err := c.note(c.checkMarker(ctx)); err != nil {
+		return err
+	}
+	v, err := c.refresh(ctx, true)
+	if err := c.note(err); err != nil {
+		return err
+	}
+	if c.view = v; v != nil {
+		c.verdict.Digest, c.keeper = v.Link.digest().String(), c.newCustody(v)
+		if err := c.readTombstones(ctx); err != nil {
+			return err
+		}
+		// The listing is older than the view.
+		listed := int64(0)
+		if logs := c.keys[logRole]; len(logs) > 0 {
+			listed = parseKey(logs[len(logs)-1]).number
+		}
+		for number := max(listed+1, v.Number-maxCommitsDuringListing); number <= v.Number; number++ {
+			c.keys[logRole] = append(c.keys[logRole], logKey(number))
+		}
+	}
+	if err := c.readChain(ctx, c.checkEntry); err != nil {
+		return err
+	}
+	c.verdict.Commits, c.losses = len(c.links), c.survey.losses()
+	c.checkChain()
+	if v != nil {
+		if err := c.checkRows(ctx); err != nil {
+			return err
+		}
+	}
+	return c.checkOtherObjects(ctx)
+}
+
+const maxCommitsDuringListing = 1000
+
+var errAdded = errors.New("it is no part of this ledger")
+
+func (c *verifier) checkMarker(ctx context.Context) error {
+	if _, err := c.Exists(ctx); err != nil {
+		return err
+	}
+	data, err := c.get(ctx, markerKey)
+	if err == nil && !bytes.Equal(data, marshal(marker{table.Format})) {
+		return damaged(markerKey, errors.New("it has been edited"))
+	}
+	return err
+}
+
+// checkEntry holds the rows of a log object against its own link. Only erased rows may be absent, and they must be.
+func (c *verifier) checkEntry(e *entry) {
+	if c.view == nil {
+		return
+	}
+	key, groups := logKey(e.Link.Number), byPartition(e.records)
+	for _, group := range e.Link.Groups {
+		if group.Family == schema.Rollups {
+			continue // they go straight to a file
+		}
+		var proofs []rowProof
+		for _, r := range groups[group.Partition] {
+			proofs = append(proofs, rowProof{sequence: r.Sequence, hash: rowHash(r)})
+		}
+		delete(groups, group.Partition)
+		if slices.ContainsFunc(proofs, func(p rowProof) bool { return c.erasedRows[p.hash] }) {
+			c.fault(key, stillErasing)
+			continue
+		}
+		erased, _ := group.within(c.tombstones[group.Partition])
+		rows, whole := group.within(sortProofs(append(proofs, erased...)))
+		if (!whole || len(rows) != len(proofs)+len(erased)) && (len(proofs) >= group.Rows || !group.expiredAt(c.view.Cutoff())) {
+			c.fault(key, "its rows are not those that were committed")
+		}
+	}
+	if len(groups) > 0 {
+		c.fault(key, "it holds rows that were not committed")
+	}
+}
+
+const stillErasing = "it still holds erased records: run auditlake maintain"
+
+func (c *verifier) checkChain() {
+	clock := cmp.Or(c.view, &View{ledger: c.Ledger})
+	c.holes(clock, func(first int64, next Link) {
+		if c.losses[Loss{Commit: next.Number - 1}] == 0 {
+			c.fault(logKey(next.Number-1), fmt.Sprintf("it is missing, and no history holds commits %d to %d", first, next.Number-1))
+		} else if c.against != nil && next.Number-1 <= c.against.Commit && c.losses[Loss{Commit: next.Number - 1}] > c.against.Commit {
+			c.fault(logKey(next.Number-1), "it is behind the digest, and a later repair gave it up")
+		}
+	})
+	for number, link := range c.links {
+		if previous, ok := c.links[number-1]; ok && link.Prev != previous.hash {
+			c.fault(previous.key, fmt.Sprintf("commit %d does not follow from it, so one of the two was replaced", number))
+			c.fault(link.key, fmt.Sprintf("it does not follow from commit %d, so one of the two was replaced", number-1))
+		}
+	}
+	if c.view != nil {
+		if link, ok := c.links[c.view.Number]; ok && link.hash != c.view.hash {
+			c.fault(link.key, "it is not the commit that queries are answered from")
+		}
+		c.retainedFrom = max(c.view.Cutoff().Day(), c.view.ExpiredBefore)
+	}
+	if c.against != nil {
+		c.checkDigest(clock)
+	}
+}
+
+func (c *verifier) checkDigest(clock *View) {
+	link, known := c.links[c.against.Commit]
+	switch {
+	case !known && clock.outlived(c.against.Day.End()):
+		c.fault(logKey(c.against.Commit), "it has expired with every record behind the digest, so the digest proves nothing: use a newer one")
+	case !known:
+		c.fault(logKey(c.against.Commit), "the digest names it, and the ledger does not have it: history has been cut off")
+	case link.digest() != *c.against:
+		c.fault(link.key, "it does not match the digest: history up to it has been rewritten, or this is another ledger")
+	default:
+		// A later commit must not be able to call the digest's records expired.
+		c.retainedFrom = c.now().Add(-cmp.Or(c.options.Retention, link.retention())).Day()
+	}
+}

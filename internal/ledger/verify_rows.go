@@ -1,0 +1,161 @@
+package ledger
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+func (c *verifier) readTombstones(ctx context.Context) error {
+	c.tombstones, c.erasedRows = map[Partition][]rowProof{}, map[Hash]bool{}
+	for _, p := range c.view.Parts(schema.Erased) {
+		if err := c.noteRead(p, c.Scan(ctx, []*Part{p}, func(_ *Part, r *schema.Record) {
+			partition, proof := proofOfTombstone(r, p.Key)
+			c.tombstones[partition], c.erasedRows[proof.hash] = append(c.tombstones[partition], proof), true
+		})); err != nil {
+			return err
+		}
+	}
+	for _, proofs := range c.tombstones {
+		sortProofs(proofs)
+	}
+	return nil
+}
+
+func proofOfTombstone(r *schema.Record, key string) (Partition, rowProof) {
+	proof := rowProof{sequence: r.ErasedSequence, key: key, erased: true}
+	_ = proof.hash.UnmarshalText([]byte(r.ErasedHash)) // a zero hash matches no group
+	return Partition{schema.Family(strings.Clone(r.Subject)), r.OccurredAt.Day()}, proof
+}
+
+// noteRead lets a file be missing once lifecycle rules may have removed it.
+func (c *verifier) noteRead(p *Part, err error) error {
+	if errors.Is(err, errMissing) && p.expiredAt(c.view.Cutoff()) {
+		return nil
+	}
+	return c.note(err)
+}
+
+func (c *verifier) checkRows(ctx context.Context) error {
+	c.findUnlinked()
+	groups, parts := c.groups(), groupParts(c.view.parts())
+	for partition := range parts {
+		if groups[partition] == nil {
+			groups[partition] = []provable{}
+		}
+	}
+	return each(ctx, workers(), sortedPartitions(groups), func(ctx context.Context, _ int, partition Partition) error {
+		proofs, readable := slices.Clone(c.tombstones[partition]), true
+		for _, p := range parts[partition] {
+			records, err := c.Records(ctx, p)
+			if readable = readable && err == nil; c.noteRead(p, err) != nil {
+				return err
+			} else if err == nil && !p.describes(records) {
+				c.fault(p.Key, "the ledger's description of it is wrong, so queries could miss its rows")
+			}
+			for _, r := range records {
+				proofs = append(proofs, rowProof{sequence: r.Sequence, hash: rowHash(r), key: p.Key})
+			}
+		}
+		if readable && (!partition.Family.Expires() || partition.Day >= c.retainedFrom) {
+			c.checkPartition(partition.Family, groups[partition], parts[partition], sortProofs(proofs))
+		}
+		return nil
+	})
+}
+
+// describes allows ranges that are wider than the rows, as erasure leaves them.
+func (p *Part) describes(records []*schema.Record) bool {
+	return len(records) == p.Rows && bytes.Equal(p.Filter, filterOf(records)) && slices.IsSortedFunc(records, bySequence) &&
+		!slices.ContainsFunc(records, func(r *schema.Record) bool {
+			return partitionOf(r) != p.Partition || r.Sequence < p.First || r.Sequence > p.Last || r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest
+		})
+}
+
+func (c *verifier) checkPartition(family schema.Family, groups []provable, parts []*Part, proofs []rowProof) {
+	var records, erased, unproved int
+	claimed := map[int64]bool{}
+	for _, group := range groups {
+		if group.commit > c.view.Number {
+			break
+		}
+		rows, whole := group.within(proofs)
+		for _, row := range rows {
+			if claimed[row.sequence] = true; whole && row.erased {
+				erased++
+			} else if whole {
+				records++
+			}
+		}
+		lostAt := c.losses[Loss{group.commit, group.Partition}]
+		switch {
+		case whole:
+		case lostAt > 0 && (c.against == nil || group.commit > c.against.Commit || lostAt <= c.against.Commit):
+			unproved += group.Rows
+		default:
+			c.blame(group, parts, len(rows))
+		}
+	}
+	for _, row := range proofs {
+		if claimed[row.sequence] {
+			continue
+		}
+		if unproved++; !c.inHole(family, row.sequence) {
+			c.fault(row.key, "it holds rows that no commit recorded")
+			break
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.verdict.Records += records
+	c.verdict.Erased += erased
+	c.verdict.Unproved += unproved
+}
+
+// inHole reports whether a commit that the chain lacks, for a reason that checkChain has judged, can have given out the sequence.
+func (c *verifier) inHole(family schema.Family, sequence int64) bool {
+	return slices.ContainsFunc(c.unlinked[family], func(s sequences) bool { return s.first <= sequence && sequence <= s.last })
+}
+
+// findUnlinked notes each family's sequences that no group of the chain accounts for.
+func (c *verifier) findUnlinked() {
+	c.unlinked = map[schema.Family][]sequences{}
+	if int64(len(c.links)) >= c.view.Number {
+		return
+	}
+	heads := map[schema.Family]int64{}
+	skipTo := func(family schema.Family, first int64) {
+		if first > heads[family]+1 {
+			c.unlinked[family] = append(c.unlinked[family], sequences{heads[family] + 1, first - 1})
+		}
+	}
+	for _, number := range c.numbers() {
+		for _, group := range slices.SortedFunc(slices.Values(c.links[number].Groups), func(a, b Group) int { return cmp.Compare(a.First, b.First) }) {
+			skipTo(group.Family, group.First)
+			heads[group.Family] = max(heads[group.Family], group.Last)
+		}
+	}
+	for family, head := range c.view.Heads {
+		skipTo(family, head+1)
+	}
+}
+
+func (c *verifier) blame(group provable, parts []*Part, found int) {
+	problem := fmt.Sprintf("its rows are not those that commit %d recorded", group.commit)
+	if found != group.Rows {
+		problem = fmt.Sprintf("commit %d recorded %d rows here, and %d are there", group.commit, group.Rows, found)
+	}
+	holders := where(parts, func(p *Part) bool { return p.First <= group.Last && group.First <= p.Last })
+	if len(holders) == 0 {
+		holders = []*Part{{Key: fmt.Sprintf("%s/dt=%s/", group.Family, group.Day)}}
+	}
+	for _, p := range holders {
+		c.fault(p.Key, problem)
+	}
+}
