@@ -101,7 +101,9 @@ func (d *deployment) hour(calls, perCall int) {
 	require.NoError(d, err)
 }
 
-func (d *deployment) ledger() *ledger.Ledger { return ledger.New(d.store, ledger.Options{Now: d.clock.Now}) }
+func (d *deployment) ledger() *ledger.Ledger {
+	return ledger.New(d.store, ledger.Options{Now: d.clock.Now})
+}
 
 // batch returns tool actions, twenty to a run, with ids that compress no better than real ones.
 func (d *deployment) batch(size int) (inputs []writer.Input) {

@@ -6,11 +6,12 @@ import (
 
 	"github.com/auditlake/auditlake/internal/lambdafn"
 	"github.com/auditlake/auditlake/internal/service"
+	"github.com/auditlake/auditlake/internal/web"
 )
 
 func main() {
 	lambdafn.Start(func(f *lambdafn.Function) lambda.Handler {
 		reader := service.NewReader(f.Settings.Ledger(f.CountedStore()), f.Settings)
-		return f.Serve(reader.Methods(), nil)
+		return f.Serve(reader.Methods(), web.Handler())
 	})
 }

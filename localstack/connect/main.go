@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/auditlake/auditlake/localstack/stack"
@@ -50,12 +51,12 @@ func connect(endpoint, folder string, emulate bool) error {
 
 	variables := append(stack.AWSVariables(endpoint),
 		"STORE="+module.Store, "QUERY_URL="+urls["query"], "INGEST_URL="+urls["ingest"], "MAINTAIN_URL="+urls["maintain"])
-	for name, variable := range map[string]string{"read_token": "AUDITLAKE_READ_TOKEN", "write_token": "AUDITLAKE_WRITE_TOKEN"} {
+	for _, name := range []string{"read_token", "write_token"} {
 		token, err := deployed.Secret(ctx, name)
 		if err != nil {
 			return err
 		}
-		variables = append(variables, variable+"="+token)
+		variables = append(variables, "AUDITLAKE_"+strings.ToUpper(name)+"="+token)
 	}
 	script := fmt.Appendf(nil, "export PATH='%s':$PATH\n", filepath.Join(folder, "bin"))
 	for _, variable := range variables {

@@ -194,7 +194,7 @@ func TestAStalledStoreIsRetryableBeforeTheDeadline(t *testing.T) {
 	t.Parallel()
 	stalled := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	t.Cleanup(stalled.Close)
-	variables := []string{"AWS_ENDPOINT_URL_S3=" + stalled.URL, "AWS_LAMBDA_FUNCTION_TIMEOUT=8"}
+	variables := []string{"AWS_ENDPOINT_URL_S3=" + stalled.URL, "AWS_LAMBDA_FUNCTION_TIMEOUT=6"}
 	unavailable := func(status int, answer rpc.Response) {
 		require.Equal(t, http.StatusServiceUnavailable, status)
 		assert.Equal(t, rpc.CodeUnavailable, answer.Error.Code)
@@ -204,6 +204,17 @@ func TestAStalledStoreIsRetryableBeforeTheDeadline(t *testing.T) {
 	unavailable(post(t, emulate(t, "ingest", variables...), secret(t, "write_token"), schema.MethodRecord, runs("run-", 1, 1, time.Now())))
 	_, err := emulate(t, "maintain", variables...).Invoke([]byte("{}"))
 	assert.ErrorContains(t, err, "deadline exceeded", "a failed invocation is what the alarm counts")
+}
+
+func TestQueryServesThePageWithoutTheStore(t *testing.T) {
+	t.Parallel()
+	g := newGuard(t, rolePolicy(t, "query"))
+	response, err := http.Get(emulate(t, "query", "AWS_ENDPOINT_URL="+g.URL).URL)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	assert.Equal(t, http.StatusOK, response.StatusCode)
+	assert.Contains(t, response.Header.Get("Content-Type"), "text/html")
+	assert.Equal(t, []string{"ssm:GetParameter"}, g.kinds())
 }
 
 func TestTokensFromSecretsManager(t *testing.T) {

@@ -68,7 +68,7 @@ func TestEveryRequestOfEachRoleIsAllowed(t *testing.T) {
 	assert.Equal(t, []string{remove, get, listBucket, create}, g.kinds())
 
 	operator := newGuard(t, managedPolicy(t, "maintenance"))
-	auditlake(t, operator, "", "erase", "--run", "gateway-7", "--yes")
+	auditlake(t, operator, "", "erase", "--run", "gateway-7")
 	auditlake(t, operator, "", "verify")
 	assert.Equal(t, []string{remove, get, listBucket, swap, create}, operator.kinds())
 	assert.Empty(t, list(t, query, schema.LegacyListParams{RunID: "gateway-7"}).Events)

@@ -134,7 +134,7 @@ func (i *Instance) serveFunctionURL(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(name, value)
 	}
 	w.WriteHeader(response.StatusCode)
-	_, _ = w.Write(body)
+	_, _ = w.Write(body) //nolint:gosec // the function's own response, with its own headers
 }
 
 func (i *Instance) exchange(r *http.Request) (response events.LambdaFunctionURLResponse, body []byte, err error) {
