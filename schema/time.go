@@ -23,7 +23,7 @@ func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)).UTC() }
 func (m Millis) Add(d time.Duration) Millis { return m + Millis(d.Milliseconds()) }
 
 // Day returns the UTC day of m.
-func (m Millis) Day() Day { return Day(m / millisPerDay) }
+func (m Millis) Day() Day { return Day(m / millisPerDay) } //nolint:gosec // 2^53 ms is about 10^8 days
 
 // String formats m as ISO 8601 in UTC.
 func (m Millis) String() string { return m.Time().Format("2006-01-02T15:04:05.000Z") }

@@ -1,0 +1,116 @@
+package ledger_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// everything returns all that the store holds, decoded.
+func everything(t *testing.T, r *ledgertest.Rig) string {
+	t.Helper()
+	var all strings.Builder
+	for _, key := range r.Keys("") {
+		data := get(t, r, key)
+		fmt.Fprintln(&all, key, string(data))
+		if strings.HasSuffix(key, ".parquet") {
+			decoded, _, err := table.Decode(data, "")
+			require.NoError(t, err)
+			for _, record := range decoded.Records() {
+				fmt.Fprintln(&all, *record)
+			}
+		}
+	}
+	return all.String()
+}
+
+func TestErasure(t *testing.T) {
+	whole := ledger.Counts{schema.Activity: 4, schema.Executions: 1, schema.Progress: 1, schema.Decisions: 2}
+	for name, c := range map[string]struct {
+		selection ledger.Selection
+		counts    ledger.Counts
+		gone      string
+	}{
+		"run":       {ledger.Selection{RunID: "private"}, whole, "private"},
+		"session":   {ledger.Selection{SessionKey: "session-of-private"}, whole, "private"},
+		"pseudonym": {ledger.Selection{Pseudonyms: []string{ledgertest.Pseudonym("a")}}, ledger.Counts{schema.Activity: 1, schema.Progress: 1}, ledgertest.Pseudonym("a")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := ledgertest.New(t)
+			execution := r.Execution("private", "private-execution", day)
+			published := []schema.Record{r.Event("private", 2*day), r.Event("private", day), r.Event("public", day), execution}
+			open := []schema.Record{
+				r.Message(execution, schema.OutboundQueued, ledgertest.Pseudonym("a")), r.Message(execution, schema.OutboundFinished, ledgertest.Pseudonym("a")),
+				r.Decision(execution, schema.KindApproval, "private-approval", ""), r.Decision(execution, schema.KindTask, "private-task", "running"),
+			}
+			unfolded := []schema.Record{r.Event("private", 0), r.Event("public", 0)}
+			r.Write(published...)
+			r.Write(open...)
+			require.NoError(t, r.Checkpoint(t.Context()))
+			r.Write(unfolded...)
+
+			r.Requests()
+			counts, err := r.Find(t.Context(), c.selection)
+			require.NoError(t, err)
+			assert.Equal(t, c.counts, counts)
+			assert.NotRegexp(t, "create|delete|swap", strings.Join(r.Requests(), "\n"))
+			require.Contains(t, everything(t, r), c.gone)
+
+			counts, err = r.Open(ledger.Options{}).Erase(t.Context(), c.selection, "operator")
+			require.NoError(t, err)
+			assert.Equal(t, c.counts, counts)
+			assert.NotContains(t, everything(t, r), c.gone)
+			assert.Subset(t, runs(t, r), []string{"public"})
+			assert.Empty(t, r.Faults(nil))
+
+			for _, l := range []*ledger.Ledger{r.Ledger, r.Open(ledger.Options{})} {
+				for _, batch := range [][]schema.Record{published, open, unfolded} {
+					assert.NotContains(t, appendTo(t, l, batch...), ledger.Stored, "a replay brings nothing back")
+				}
+			}
+			if c.counts[schema.Decisions] > 0 {
+				assert.NotContains(t, r.Write(r.Decision(execution, schema.KindTask, "private-task", schema.Succeeded)), ledger.Stored)
+			}
+			status, err := r.Status(t.Context())
+			require.NoError(t, err)
+			total := 0
+			for _, count := range c.counts {
+				total += count
+			}
+			assert.Equal(t, []ledger.AdminAction{
+				{At: schema.MillisOf(r.Now()), Action: schema.AdminErased, By: "operator", Records: int64(total), Basis: name},
+			}, status.Admin)
+		})
+	}
+}
+
+// A gateway may create commits but no warrant, so an erasure that it forges destroys nothing.
+func TestAnErasureWithoutAWarrantDestroysNothing(t *testing.T) {
+	r := ledgertest.New(t)
+	r.Write(r.Event("evidence", 2*day), r.Event("evidence", 0))
+	r.Tend()
+	gateway := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+		if op == objstore.OpDelete || op == objstore.OpSwap || op == objstore.OpCreate && strings.HasPrefix(key, "history/") {
+			return nil
+		}
+		return send()
+	}), ledger.Options{Now: r.Now})
+	_, _ = gateway.Erase(t.Context(), ledger.Selection{RunID: "evidence"}, "agent")
+	require.Empty(t, runs(t, r))
+
+	r.Advance(3 * day)
+	_, err := r.Maintain(t.Context())
+	require.ErrorContains(t, err, "is kept")
+	assert.NotEmpty(t, r.Faults(nil))
+	assert.GreaterOrEqual(t, strings.Count(everything(t, r), "session-of-evidence"), 4)
+}

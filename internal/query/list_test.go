@@ -1,0 +1,114 @@
+package query_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/query"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// month returns a ledger with 150 events in each of 29 published days, and a cold engine on it.
+func month(t *testing.T) (*ledgertest.Rig, *query.Engine) {
+	t.Helper()
+	r := ledgertest.New(t)
+	var records []schema.Record
+	for age := 29 * day; age > 0; age -= day {
+		for range 150 {
+			records = append(records, r.Event(fmt.Sprint("run-", int(age/day)), age))
+		}
+	}
+	r.Write(records...)
+	r.Tend()
+	engine := query.New(r.Open(ledger.Options{}), query.Options{Caps: schema.DefaultCaps, Memory: 1 << 30})
+	t.Cleanup(func() { assert.NoError(t, engine.Close()) })
+	r.Requests()
+	return r, engine
+}
+
+func list(t *testing.T, engine *query.Engine, params string) (page schema.ListResult) {
+	t.Helper()
+	var p schema.ListParams
+	assert.NoError(t, schema.ParseParams([]byte(params), &p))
+	answer, err := engine.List(t.Context(), nil, p)
+	assert.NoError(t, err)
+	assert.NoError(t, json.Unmarshal(answer, &page))
+	return page
+}
+
+func filesRead(r *ledgertest.Rig) int {
+	return strings.Count(strings.Join(r.Requests(), "\n"), "get activity/")
+}
+
+func TestAColdQueryReadsOnlyTheFilesThatItNeeds(t *testing.T) {
+	r, engine := month(t)
+	assert.Len(t, list(t, engine, `{}`).Events, 100)
+	assert.Equal(t, 1, filesRead(r))
+	assert.Len(t, list(t, engine, `{"runId":"run-17","limit":500}`).Events, 150)
+	assert.Equal(t, 1, filesRead(r))
+	assert.Empty(t, list(t, engine, `{"runId":"no such run"}`).Events)
+	assert.Zero(t, filesRead(r))
+	assert.Len(t, list(t, engine, fmt.Sprintf(`{"before":%d}`, r.Now().Add(-25*day).UnixMilli())).Events, 100)
+	assert.LessOrEqual(t, filesRead(r), 2)
+}
+
+func TestANewCommitDoesNotRebuildTheWarmState(t *testing.T) {
+	r, engine := month(t)
+	assert.Empty(t, list(t, engine, `{"status":"failed"}`).Events)
+	assert.Equal(t, 29, filesRead(r))
+	for i := range 70 { // across two folds
+		r.Write(r.Event("new", 0))
+		r.Requests()
+		assert.Len(t, list(t, engine, `{"runId":"new"}`).Events, i+1)
+		assert.Empty(t, list(t, engine, `{"status":"failed"}`).Events)
+		require.Zero(t, filesRead(r))
+	}
+	list(t, engine, `{}`)
+	assert.Len(t, r.Requests(), 1)
+}
+
+func TestADamagedFileGivesAnErrorAndNoShorterAnswer(t *testing.T) {
+	r, engine := month(t)
+	key := r.Keys("activity/")[3]
+	require.NoError(t, r.Store.Delete(t.Context(), key))
+	p := schema.ListParams{LegacyListParams: schema.LegacyListParams{Status: schema.Failed, Limit: 1}}
+	_, err := engine.List(t.Context(), nil, p)
+	require.ErrorContains(t, err, key)
+	assert.Len(t, list(t, engine, `{}`).Events, 100, "a query that does not need the file is answered")
+}
+
+func TestTheLegacyListHasNoMessagesAndNoVersion(t *testing.T) {
+	r, engine := month(t)
+	r.Write(r.Message(r.Execution("run", "execution", 0), schema.OutboundFinished, ""), r.Message(r.Execution("run", "execution", 0), schema.OutboundQueued, ""))
+	assert.Equal(t, "outbound_message", list(t, engine, `{"limit":1}`).Events[0].EventType)
+	answer, err := engine.LegacyList(t.Context(), nil, schema.LegacyListParams{Limit: 5})
+	require.NoError(t, err)
+	assert.Equal(t, 5, strings.Count(string(answer), "agent.run.started"))
+	assert.NotRegexp(t, "schemaVersion|eventType|outbound", string(answer))
+}
+
+func TestQueriesRunBesideWritesAndMaintenance(t *testing.T) {
+	r, engine := month(t)
+	var readers sync.WaitGroup
+	for reader := range 4 {
+		readers.Go(func() {
+			for i := range 40 {
+				assert.Len(t, list(t, engine, fmt.Sprintf(`{"runId":"run-%d"}`, 1+(reader*7+i)%29)).Events, 100)
+				assert.Len(t, list(t, engine, `{}`).Events, 100)
+			}
+		})
+	}
+	for range 20 {
+		r.Write(r.Event("new", 0))
+		r.Tend()
+	}
+	readers.Wait()
+}

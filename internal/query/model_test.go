@@ -1,0 +1,171 @@
+package query_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/query"
+	"github.com/auditlake/auditlake/schema"
+)
+
+const (
+	day      = ledgertest.Day
+	smallCap = 60
+)
+
+// model is what a ledger should be: a slice, in the order of arrival.
+type model struct {
+	*ledgertest.Rig
+	t      *testing.T
+	random *rand.Rand
+	stored []schema.Record
+	erased map[int64]bool
+}
+
+func pick[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
+
+func (m *model) cutoff() schema.Millis { return schema.MillisOf(m.Now().Add(-30 * day)) }
+
+func (m *model) newRecord() schema.Record {
+	r := m.random
+	age := pick(r, 0, 0, 0, time.Duration(r.Int64N(int64(time.Hour))), time.Duration(r.Int64N(int64(32*day))), 30*day, -time.Hour)
+	record := m.Event(fmt.Sprint("run-", r.IntN(12)), age)
+	e := &record.Event
+	e.AgentID, e.Origin, e.Kind, e.Status = pick(r, "main", "ops", `'"; --`), pick(r, "", "eu"), "", pick(r, schema.Succeeded, schema.Failed)
+	switch e.Action = pick(r, schema.RunFinished, schema.ToolFinished, schema.InboundProcessed); e.Action {
+	case schema.ToolFinished:
+		e.ToolName = pick(r, "exec", "read")
+	case schema.InboundProcessed:
+		e.SessionKey, e.Actor.Type, e.Channel, e.ConversationKind = "", schema.ActorSystem, pick(r, "slack", "irc"), schema.ConversationGroup
+	}
+	record.Complete()
+	return record
+}
+
+func (m *model) write() {
+	var batch []schema.Record
+	var want []ledger.Fate
+	for range 1 + m.random.IntN(15) {
+		record, fate := m.newRecord(), ledger.Stored
+		if len(m.stored) > 0 && m.random.IntN(5) == 0 {
+			record, fate = pick(m.random, m.stored...), ledger.Duplicate
+		}
+		if record.OccurredAt < m.cutoff() {
+			fate = ledger.Expired
+		} else if fate == ledger.Stored {
+			record.Sequence = int64(len(m.stored) + 1)
+			m.stored = append(m.stored, record)
+		}
+		batch, want = append(batch, record), append(want, fate)
+	}
+	if m.random.IntN(10) == 0 {
+		m.Ledger = m.Open(ledger.Options{PublishAfter: pick(m.random, 0, time.Minute)}) // a restart
+	}
+	require.Equal(m.t, want, m.Write(batch...))
+}
+
+func (m *model) erase() {
+	run := fmt.Sprint("run-", m.random.IntN(12))
+	_, err := m.Erase(m.t.Context(), ledger.Selection{RunID: run}, "test")
+	require.NoError(m.t, err)
+	for _, record := range m.stored {
+		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run
+	}
+}
+
+func (m *model) newParams() (p schema.SearchParams) {
+	r := m.random
+	for {
+		like := m.newRecord()
+		moment := func() *schema.Millis {
+			if len(m.stored) == 0 {
+				return nil
+			}
+			return new(pick(r, m.stored...).OccurredAt + schema.Millis(r.IntN(3)-1))
+		}
+		p = schema.SearchParams{}
+		for range r.IntN(4) {
+			pick(r,
+				func() { p.AgentID = like.AgentID }, func() { p.SessionKey = like.SessionKey }, func() { p.RunID = like.RunID },
+				func() { p.Kind = like.Kind }, func() { p.Status = like.Status }, func() { p.Direction = like.Direction },
+				func() { p.Channel = like.Channel }, func() { p.ToolName = like.ToolName }, func() { p.ErrorCode = like.ErrorCode },
+				func() { p.Origin = like.Origin }, func() { p.After = moment() }, func() { p.Before = moment() }, func() { p.AgentID = "nobody" },
+			)()
+		}
+		if p.Limit = pick[schema.Limit](r, 1, 3, 10, 100); p.Normalize() == nil {
+			return p
+		}
+	}
+}
+
+func allows[T comparable](filter, value T) bool { return filter == *new(T) || filter == value }
+
+func (m *model) page(p schema.SearchParams) (events []schema.Event, next string) {
+	below, _ := schema.ParseCursor(p.Cursor)
+	for _, r := range slices.Backward(m.stored[max(0, len(m.stored)-smallCap):]) {
+		if m.erased[r.Sequence] || r.OccurredAt < m.cutoff() || below > 0 && r.Sequence >= below ||
+			p.After != nil && r.OccurredAt < *p.After || p.Before != nil && r.OccurredAt > *p.Before ||
+			!allows(p.AgentID, r.AgentID) || !allows(p.SessionKey, r.SessionKey) || !allows(p.RunID, r.RunID) || !allows(p.Kind, r.Kind) ||
+			!allows(p.Status, r.Status) || !allows(p.Direction, r.Direction) || !allows(p.Channel, r.Channel) ||
+			!allows(p.ToolName, r.ToolName) || !allows(p.ErrorCode, r.ErrorCode) || !allows(p.Origin, r.Origin) {
+			continue
+		}
+		if len(events) == int(p.Limit) {
+			return events, strconv.FormatInt(events[len(events)-1].Sequence, 10)
+		}
+		events = append(events, r.Event)
+	}
+	return events, ""
+}
+
+func TestQueriesAgreeWithAPlainModel(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			m := &model{Rig: ledgertest.New(t), t: t, random: rand.New(rand.NewPCG(seed, 0)), erased: map[int64]bool{}}
+			var engines []*query.Engine
+			for _, memory := range []int64{1 << 30, 1} { // the second drops its cache whenever it reads
+				engine := query.New(m.Open(ledger.Options{}), query.Options{Caps: schema.Caps{Activity: smallCap}, Memory: memory})
+				defer engine.Close()
+				engines = append(engines, engine)
+			}
+			// One chain of pages is open all the time, while everything else goes on around it.
+			params := m.newParams()
+			read := func() {
+				answer, err := pick(m.random, engines...).Search(t.Context(), nil, params)
+				require.NoError(t, err)
+				var got schema.ListResult
+				require.NoError(t, json.Unmarshal(answer, &got))
+				want, next := m.page(params)
+				require.Len(t, got.Events, len(want), "%+v", params)
+				for i, e := range got.Events {
+					e.SchemaVersion, e.EventType, e.Redaction = 0, "", ""
+					require.Equal(t, want[i], e)
+				}
+				require.Equal(t, next, got.NextCursor)
+				if params.Cursor = next; next == "" {
+					params = m.newParams()
+				}
+			}
+			jump := func() { m.Advance(pick(m.random, time.Millisecond, time.Minute, 7*time.Hour, 3*day, 11*day)) }
+			fold := func() { require.NoError(t, m.Checkpoint(t.Context())) }
+			for step := range 250 {
+				pick(m.random, m.write, m.write, m.write, read, read, read, read, read, jump, pick(m.random, fold, func() { m.Tend() }))()
+				if step%100 == 99 {
+					m.erase()
+				}
+			}
+			m.Tend()
+			require.Empty(t, m.Faults(nil))
+		})
+	}
+}
