@@ -104,7 +104,7 @@ func size(target *int64) pflag.Value {
 
 const day = 24 * time.Hour
 
-var longUnit = regexp.MustCompile(`^(\d{1,5})(d|days?|w|weeks?|y|years?)(.*)$`)
+var longUnit = regexp.MustCompile(`^(\d{1,5})(days?|weeks?|years?|[dwy])(.*)$`)
 
 // Duration is a flag that takes Go's durations, and also days, weeks and years.
 func Duration(target *time.Duration) pflag.Value {
