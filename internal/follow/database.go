@@ -107,9 +107,13 @@ func tail(ctx context.Context, p *pass, c *connection, t *table) error {
 			from = last.row
 		}
 		rows, err := c.page(t, from)
-		if anchored && len(rows) > 0 && rows[0].mark() == last {
+		switch {
+		case !anchored:
+		case len(rows) > 0 && rows[0].mark() == last:
 			rows = rows[1:]
-		} else if anchored && err == nil {
+		case err != nil:
+			return err
+		default:
 			oldest, newest, err := c.extent(t)
 			if err != nil {
 				return err
@@ -118,11 +122,6 @@ func tail(ctx context.Context, p *pass, c *connection, t *table) error {
 			p.rewind(t.name, last, oldest, t.sequenced && (taken || newest < last.row))
 			anchored, settled = false, true
 			continue
-		} else if anchored {
-			return err
-		}
-		if len(rows) == 0 {
-			return err
 		}
 		// The mark stays before a row that can still change, and those after it are read again.
 		for _, r := range rows {
@@ -133,7 +132,7 @@ func tail(ctx context.Context, p *pass, c *connection, t *table) error {
 				p.marks[t.name] = r.mark()
 			}
 		}
-		if err != nil {
+		if err != nil || len(rows) == 0 {
 			return err
 		}
 		last, anchored = rows[len(rows)-1].mark(), true

@@ -1,6 +1,7 @@
 package follow_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -144,4 +145,22 @@ func TestAnOwnerLastsAsLongAsItsContext(t *testing.T) {
 	r.clock.Advance(31 * day)
 	db.SetStatus(schema.KindFlow, "flow", "waiting")
 	require.Equal(t, follow.Report{}, r.once(db))
+}
+
+func BenchmarkPassOverOwners(b *testing.B) {
+	r := newRig(b)
+	db := r.database()
+	db.Atomically(func() {
+		for i := range 10_000 {
+			db.Start(schema.KindTask, strconv.Itoa(i))
+			db.Bind(schema.KindTask, strconv.Itoa(i), db.Admit("run"))
+		}
+	})
+	r.once(db)
+	f, _ := r.run(r.open(db.Path))
+	for b.Loop() {
+		stored := f.Stats().Stored
+		addEvents(db, 1)
+		r.eventually("the event", func() bool { return f.Stats().Stored > stored })
+	}
 }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/follow/followtest"
+	"github.com/auditlake/auditlake/internal/objstore/storetest"
+	"github.com/auditlake/auditlake/schema"
+)
+
+func runFollow(ctx context.Context, args ...string) (code int, stdout, stderr string) {
+	var out, diagnostics strings.Builder
+	code = run(ctx, append([]string{"follow"}, args...), strings.NewReader(""), &out, &diagnostics)
+	return code, out.String(), diagnostics.String()
+}
+
+func gatewayWithOneEvent(t *testing.T) (db *followtest.Database, args []string) {
+	db = followtest.New(t, filepath.Join(t.TempDir(), "openclaw.sqlite"), time.Now)
+	db.Event("run", schema.RunStarted, schema.Started)
+	return db, []string{"--store", filepath.Join(t.TempDir(), "ledger"), "--sqlite", db.Path}
+}
+
+func TestFollowOnceEndsWithCounts(t *testing.T) {
+	db, args := gatewayWithOneEvent(t)
+	t.Setenv("AUDITLAKE_GATEWAY", "a variable that --sqlite outranks")
+	code, out, diagnostics := runFollow(t.Context(), append(args, "--once")...)
+	require.Zero(t, code, diagnostics)
+	require.Equal(t, "1 stored, 0 duplicate, 0 expired\n", out)
+
+	db.Event("run", schema.RunFinished, schema.Succeeded)
+	db.Event("run", schema.RunFinished, "odd")
+	code, out, diagnostics = runFollow(t.Context(), append(args, "--once", "--json")...)
+	require.Equal(t, exitFailed, code)
+	require.JSONEq(t, `{"stored":1,"duplicate":0,"expired":0,"conflicting":0,"pruned":0}`, out)
+	require.Contains(t, diagnostics, "audit_events, row 3, cannot be mirrored")
+}
+
+func TestFollowNeedsOneUsableSource(t *testing.T) {
+	t.Setenv("OPENCLAW_GATEWAY_TOKEN", "")
+	for args, want := range map[string]string{
+		"":                               "name one source",
+		"--sqlite a --gateway b":         "name one source",
+		"--gateway b":                    "OPENCLAW_GATEWAY_TOKEN",
+		"--gateway b --gateway-token tk": "ws://",
+	} {
+		code, _, diagnostics := runFollow(t.Context(), strings.Fields(args)...)
+		require.Equal(t, exitUsage, code, args)
+		require.Contains(t, diagnostics, want)
+	}
+}
+
+func TestFollowServesMetricsUntilItIsStopped(t *testing.T) {
+	_, args := gatewayWithOneEvent(t)
+	address := storetest.FreeAddress(t)
+	get := func(path string) (status int, body string) {
+		response, err := http.Get("http://" + address + path)
+		if err != nil {
+			return 0, ""
+		}
+		defer response.Body.Close()
+		data, _ := io.ReadAll(response.Body)
+		return response.StatusCode, string(data)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	ended := make(chan int, 1)
+	go func() {
+		code, _, _ := runFollow(ctx, append(args, "--listen", address)...)
+		ended <- code
+	}()
+	require.Eventually(t, func() bool {
+		_, metrics := get("/metrics")
+		return strings.Contains(metrics, "auditlake_writer_stored_total 1\n")
+	}, 30*time.Second, 10*time.Millisecond)
+	status, _ := get("/readyz")
+	require.Equal(t, http.StatusOK, status)
+	stop()
+	require.Zero(t, <-ended)
+}
