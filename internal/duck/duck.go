@@ -21,8 +21,7 @@ type Options struct {
 	Spill string
 }
 
-// Open starts a database. Close the connector to free it.
-func Open(options Options) (*duckdb.Connector, error) {
+func (options Options) settings() url.Values {
 	settings := url.Values{
 		"autoinstall_known_extensions": {"false"},
 		"autoload_known_extensions":    {"false"},
@@ -34,7 +33,12 @@ func Open(options Options) (*duckdb.Connector, error) {
 	if options.MemoryBytes > 0 {
 		settings.Set("memory_limit", strconv.FormatInt(options.MemoryBytes, 10)+"B")
 	}
-	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
+	return settings
+}
+
+// Open starts a database. Close the connector to free it.
+func Open(options Options) (*duckdb.Connector, error) {
+	connector, err := duckdb.NewConnector("?"+options.settings().Encode(), nil)
 	if err != nil {
 		return nil, fmt.Errorf("start DuckDB: %w", err)
 	}

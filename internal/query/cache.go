@@ -2,13 +2,10 @@ package query
 
 import (
 	"cmp"
-	"context"
-	"database/sql/driver"
+	"math"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
@@ -43,12 +40,22 @@ type heldPart struct {
 	*table.Table
 	// rows counts the slots that point here. A row's slot moves to the newest part that holds it.
 	rows int
+	// The slots of its rows all lie in this range.
+	slots slotRange
 }
+
+type slotRange struct{ first, last int64 }
+
+func (r slotRange) with(other slotRange) slotRange {
+	return slotRange{min(r.first, other.first), max(r.last, other.last)}
+}
+
+var noSlots = slotRange{math.MaxInt64, -1}
 
 // heldRows holds a family's rows. A slot's index is the row's rowid in DuckDB.
 type heldRows struct {
 	slots      []slot
-	bySequence map[int64]int32
+	bySequence map[int64]int64
 }
 
 type slot struct {
@@ -58,21 +65,21 @@ type slot struct {
 }
 
 type word struct {
-	code int32
+	code int64
 	// rows counts the activity that has the value.
 	rows int
 }
 
 // What a row and a word take beside their table, in Go and in DuckDB.
 const (
-	bytesPerRow  = 130
+	bytesPerRow  = 170
 	bytesPerWord = 150
 )
 
 func newCache(v *ledger.View) *cache {
 	c := &cache{validity: validityOf(v), parts: map[ledger.Hash]*heldPart{}, families: map[schema.Family]*heldRows{}, words: map[Match]*word{}}
 	for family := range fields {
-		c.families[family] = &heldRows{bySequence: map[int64]int32{}}
+		c.families[family] = &heldRows{bySequence: map[int64]int64{}}
 	}
 	return c
 }
@@ -88,7 +95,7 @@ func (c *cache) missing(v *ledger.View, parts []*ledger.Part) (missing []*ledger
 }
 
 // code returns the number of a value. An absent field is 0, and a value that no row has is -1.
-func (c *cache) code(m Match) int32 {
+func (c *cache) code(m Match) int64 {
 	if w := c.words[m]; w != nil {
 		return w.code
 	}
@@ -117,24 +124,36 @@ func (c *cache) density(q *Query) float64 {
 	return density
 }
 
+// slotsOf returns a range that has the rows of all the parts, which DuckDB can go to without a scan.
+func (c *cache) slotsOf(parts []*ledger.Part) slotRange {
+	slots := noSlots
+	for _, p := range parts {
+		slots = slots.with(c.parts[p.Hash].slots)
+	}
+	return slots
+}
+
 // newest returns the hits in the slots that have the highest sequences.
-func (c *cache) newest(family schema.Family, indexes []int32, limit int) []Hit {
-	if len(indexes) == 0 {
-		return nil
-	}
+func (c *cache) newest(family schema.Family, indexes []int64, limit int) []Hit {
 	slots := c.families[family].slots
-	slices.SortFunc(indexes, func(a, b int32) int { return cmp.Compare(slots[a].sequence, slots[b].sequence) })
-	hits := make([]Hit, min(limit, len(indexes)))
-	for i := range hits {
-		s := &slots[indexes[len(indexes)-1-i]]
-		hits[i] = Hit{s.sequence, s.part.Table, s.row}
+	sequences := make([]int64, len(indexes))
+	for i, index := range indexes {
+		sequences[i] = slots[index].sequence
 	}
+	slices.Sort(sequences)
+	hits := make([]Hit, 0, min(limit, len(indexes)))
+	for _, index := range indexes {
+		if s := &slots[index]; s.sequence >= sequences[len(sequences)-cap(hits)] {
+			hits = append(hits, Hit{s.sequence, s.part.Table, s.row})
+		}
+	}
+	slices.SortFunc(hits, func(a, b Hit) int { return cmp.Compare(b.Sequence, a.Sequence) })
 	return hits
 }
 
-// add takes in a part, and passes each row that is new to insert, as the values of its DuckDB columns.
-func (c *cache) add(p *ledger.Part, rows *table.Table, insert func(...driver.Value) error) error {
-	part, held := &heldPart{hash: p.Hash, Table: rows, rows: rows.Len()}, c.families[p.Family]
+// add takes in a part, and appends each row that is new to the values of the family's DuckDB columns.
+func (c *cache) add(p *ledger.Part, rows *table.Table, values [][]int64) {
+	part, held := &heldPart{hash: p.Hash, Table: rows, rows: rows.Len(), slots: noSlots}, c.families[p.Family]
 	c.parts[p.Hash] = part
 	c.bytes += int64(rows.Size())
 	type column struct {
@@ -144,37 +163,32 @@ func (c *cache) add(p *ledger.Part, rows *table.Table, insert func(...driver.Val
 	}
 	var columns []column
 	for _, field := range fields[p.Family] {
-		columns = append(columns, column{schema.ColumnNamed(string(field)), Match{Field: field}, &word{}})
+		columns = append(columns, column{schema.ColumnNamed(string(field)), Match{Field: field}, c.word(Match{Field: field})})
 	}
-	values := make([]driver.Value, 2+len(columns))
 	var r schema.Record
 	for row := range rows.Len() {
 		rows.Row(row, &r)
-		if index, known := held.bySequence[r.Sequence]; known {
+		index, known := held.bySequence[r.Sequence]
+		if known {
 			c.release(held.slots[index].part)
-			held.slots[index] = slot{r.Sequence, part, row}
-			continue
-		}
-		held.bySequence[r.Sequence] = int32(len(held.slots)) //nolint:gosec // the memory budget bounds it
-		held.slots = append(held.slots, slot{r.Sequence, part, row})
-		c.bytes += bytesPerRow
-		values[0], values[1] = r.Sequence, int64(r.OccurredAt)
-		for i := range columns {
-			column := &columns[i]
-			if value := column.Text(&r); value != column.last.Value || values[2+i] == nil {
-				column.last.Value = value
-				column.word = c.word(column.last)
-				values[2+i] = column.word.code
-			}
-			if p.Family == schema.Activity {
-				column.word.rows++
+		} else {
+			index, held.slots = int64(len(held.slots)), append(held.slots, slot{})
+			held.bySequence[r.Sequence] = index
+			c.bytes += bytesPerRow
+			values[0], values[1] = append(values[0], r.Sequence), append(values[1], int64(r.OccurredAt))
+			for i := range columns {
+				column := &columns[i]
+				if value := column.Text(&r); value != column.last.Value {
+					column.last.Value = value
+					column.word = c.word(column.last)
+				}
+				if values[2+i] = append(values[2+i], column.word.code); p.Family == schema.Activity {
+					column.word.rows++
+				}
 			}
 		}
-		if err := insert(values...); err != nil {
-			return err
-		}
+		held.slots[index], part.slots = slot{r.Sequence, part, row}, part.slots.with(slotRange{index, index})
 	}
-	return nil
 }
 
 func (c *cache) word(m Match) *word {
@@ -182,7 +196,7 @@ func (c *cache) word(m Match) *word {
 	if w == nil {
 		w = &word{}
 		if m.Value != "" {
-			w.code = int32(len(c.words) + 1) //nolint:gosec // the memory budget bounds it
+			w.code = int64(len(c.words) + 1)
 		}
 		m.Value = strings.Clone(m.Value) // or it would keep its whole table alive
 		c.words[m] = w
@@ -198,82 +212,4 @@ func (c *cache) release(part *heldPart) {
 		}
 		c.bytes -= int64(part.Size())
 	}
-}
-
-// with calls use while the parts are in memory.
-func (e *Engine) with(ctx context.Context, v *ledger.View, parts []*ledger.Part, use func(*database) error) error {
-	if done, err := e.ifHeld(v, parts, use); done {
-		return err
-	}
-	if err := e.loading.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer e.loading.Release(1)
-	// Only the holder of loading changes the cache, so it can read it without the lock.
-	missing := e.cache.missing(v, parts)
-	afresh := len(missing) > 0 && (e.cache.validity != validityOf(v) || e.cache.bytes > e.options.Memory)
-	if afresh {
-		missing = parts
-	}
-	tables := make([]*table.Table, len(missing))
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(ledger.ParallelRequests)
-	for i, p := range missing {
-		group.Go(func() (err error) {
-			tables[i], err = e.ledger.Read(groupCtx, p)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if err := e.insert(ctx, v, afresh, missing, tables); err != nil {
-		return err
-	}
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	return e.useDatabase(use)
-}
-
-func (e *Engine) ifHeld(v *ledger.View, parts []*ledger.Part, use func(*database) error) (done bool, err error) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	if len(e.cache.missing(v, parts)) > 0 {
-		return false, nil
-	}
-	return true, e.useDatabase(use)
-}
-
-func (e *Engine) useDatabase(use func(*database) error) error {
-	db, err := e.database()
-	if err != nil {
-		return err
-	}
-	return use(db)
-}
-
-func (e *Engine) insert(ctx context.Context, v *ledger.View, afresh bool, parts []*ledger.Part, tables []*table.Table) error {
-	ctx = context.WithoutCancel(ctx) // stopping halfway would cost every other query its cache
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	err := e.useDatabase(func(db *database) error {
-		if afresh {
-			if err := db.clear(ctx); err != nil {
-				return err
-			}
-			e.cache = newCache(v)
-		}
-		return db.appendTo(ctx, func(insertInto func(schema.Family) func(...driver.Value) error) error {
-			for i, p := range slices.Backward(parts) {
-				if err := e.cache.add(p, tables[i], insertInto(p.Family)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-	if err != nil {
-		e.cache = &cache{} // it no longer agrees with the database
-	}
-	return err
 }

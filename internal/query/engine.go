@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/auditlake/auditlake/internal/duck"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
@@ -55,10 +56,10 @@ func (e *Engine) Close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	db, err := e.database()
-	if err != nil {
-		return err
+	if err == nil {
+		db.close()
 	}
-	return db.close()
+	return err
 }
 
 // Match compares one field with a value.
@@ -193,8 +194,8 @@ func (e *Engine) firstSpan(q *Query, parts []*ledger.Part, limit int) int64 {
 
 // search returns the newest matches within the bounds, all of which are in the parts.
 func (e *Engine) search(ctx context.Context, v *ledger.View, parts []*ledger.Part, q *Query, b bounds, limit int) (hits []Hit, err error) {
-	err = e.with(ctx, v, parts, func(db *database) error {
-		slots, err := db.find(ctx, q, b, e.cache.code)
+	err = e.with(ctx, v, parts, func(conn *duck.Conn) error {
+		slots, err := conn.Select(statement(q, b, e.cache.slotsOf(parts), e.cache.code))
 		hits = e.cache.newest(q.Family, slots, limit)
 		return err
 	})
@@ -203,7 +204,7 @@ func (e *Engine) search(ctx context.Context, v *ledger.View, parts []*ledger.Par
 
 // Load brings parts into memory together, which saves the round trips of later queries that need them in turn.
 func (e *Engine) Load(ctx context.Context, v *ledger.View, parts []*ledger.Part) error {
-	return e.with(ctx, v, parts, func(*database) error { return nil })
+	return e.with(ctx, v, parts, func(*duck.Conn) error { return nil })
 }
 
 // Holds reports whether the parts are all in memory.
