@@ -52,6 +52,9 @@ Bad records are named and skipped, and make the exit code 1. Running it twice ad
 			if done(); err == nil && summary.Rejected > 0 {
 				err = errors.New(english.Plural(int(summary.Rejected), "record was", "records were") + " rejected")
 			}
+			if read, _ := loader.Progress(); read == 0 && err == nil {
+				fmt.Fprintln(command.ErrOrStderr(), "auditlake: the input holds no records")
+			}
 			if asJSON {
 				return errors.Join(err, printJSON(command.OutOrStdout(), summary))
 			}

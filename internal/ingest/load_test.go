@@ -74,6 +74,7 @@ func TestExportedEventsAreStoredOldestFirst(t *testing.T) {
 		"frames":         {pretty(frame) + frame + page(2, 1)},
 		"array of pages": {"[" + page(4, 3) + "," + page(2, 1) + "]"},
 		"lines":          {lines(exported(4), exported(3), exported(2), exported(1))},
+		"other numbers":  {strings.ReplaceAll(page(4, 3, 2, 1), `"sourceSequence":1`, `"schemaVersion":1.0,"sourceSequence":"1"`)},
 		"around raw":     {lines(page(2, 1), raw("3"), page(4))},
 	} {
 		r := newRig(t)

@@ -17,7 +17,7 @@ import (
 // forgiving reads the other spellings that leave no doubt about a value. It is
 // slower, so it is tried second. Only fields that are kept must be valid UTF-8.
 var forgiving = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(json.JoinUnmarshalers(
-	json.UnmarshalFunc(readText), json.UnmarshalFunc(readTime), json.UnmarshalFunc(readCount),
+	json.UnmarshalFunc(readText), json.UnmarshalFunc(readTime), json.UnmarshalFunc(readCount[int64]), json.UnmarshalFunc(readCount[int]),
 )))
 
 // readText also takes a whole number, as some platforms' ids are.
@@ -44,12 +44,12 @@ func number(data []byte) (float64, bool) {
 	return n, err == nil && !math.IsNaN(n)
 }
 
-func readCount(data []byte, count *int64) error {
+func readCount[T int | int64](data []byte, count *T) error {
 	n, ok := number(data)
 	if string(data) != "null" && (!ok || n != math.Trunc(n) || math.Abs(n) > schema.MaxSafeInteger) {
 		return errors.New("must be a whole number below 2^53")
 	}
-	*count = int64(n)
+	*count = T(n)
 	return nil
 }
 

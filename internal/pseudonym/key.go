@@ -57,35 +57,37 @@ type Message struct {
 
 // Message returns the pseudonym of each identifier that is not empty. All are
 // scoped by channel and account, and that of the message by conversation too.
-func (k *Key) Message(channel string, raw Message) (refs Message) {
+func (k *Key) Message(channel string, raw Message) Message {
 	s := k.signers.Get().(*signer)
 	defer k.signers.Put(s)
-	slots := [...]struct {
-		ref                                *string
-		kind, account, conversation, value string
-	}{
-		{&refs.Account, "account", "", "", raw.Account},
-		{&refs.Actor, "actor", raw.Account, "", raw.Actor},
-		{&refs.Conversation, "conversation", raw.Account, "", raw.Conversation},
-		{&refs.Message, "message", raw.Account, raw.Conversation, raw.Message},
-		{&refs.Target, "target", raw.Account, "", raw.Target},
-	}
 	// The pseudonyms share one allocation.
 	var all strings.Builder
-	all.Grow(4 * refLength)
-	for i := range slots {
-		if slot := &slots[i]; slot.value != "" {
-			s.text = append(append(append(s.text[:0], `["openclaw.audit.identity.v1","`...), slot.kind...), '"')
-			s.add(channel)
-			s.addOrNull(slot.account)
-			s.addOrNull(slot.conversation)
-			s.add(slot.value)
-			all.WriteString(k.prefix)
-			all.Write(s.hexSum())
-			*slot.ref = all.String()[all.Len()-refLength:]
+	ref := func(kind, account, conversation, value string) string {
+		if value == "" {
+			return ""
 		}
+		if all.Cap() == 0 {
+			all.Grow(3 * refLength)
+		}
+		s.text = append(append(append(s.text[:0], `["openclaw.audit.identity.v1","`...), kind...), '"')
+		s.add(channel)
+		s.addOrNull(account)
+		s.addOrNull(conversation)
+		s.add(value)
+		all.WriteString(k.prefix)
+		all.Write(s.hexSum())
+		return all.String()[all.Len()-refLength:]
 	}
-	return refs
+	if s.channel != channel || s.account != raw.Account {
+		s.channel, s.account, s.accountRef = channel, raw.Account, ref("account", "", "", raw.Account)
+	}
+	return Message{
+		Account:      s.accountRef,
+		Actor:        ref("actor", raw.Account, "", raw.Actor),
+		Conversation: ref("conversation", raw.Account, "", raw.Conversation),
+		Message:      ref("message", raw.Account, raw.Conversation, raw.Message),
+		Target:       ref("target", raw.Account, "", raw.Target),
+	}
 }
 
 // Execution returns the pseudonym of a part of an execution's identity.
@@ -122,6 +124,8 @@ type signer struct {
 	text []byte
 	sum  [sha256.Size]byte
 	hex  [2 * sha256.Size]byte
+	// A gateway has few accounts, so that of the last message is kept.
+	channel, account, accountRef string
 }
 
 func (s *signer) add(element string) {
