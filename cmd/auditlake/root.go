@@ -48,6 +48,9 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		{"Read:", []*cobra.Command{
 			newListCommand(),
 			newInspectCommand(),
+			newStatsCommand(),
+			newSQLCommand(),
+			newExportCommand(),
 		}},
 		{"Look after:", []*cobra.Command{
 			newStatusCommand(),

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,7 +45,7 @@ type File struct {
 	Make  func(ctx context.Context, parts []*ledger.Part) ([]byte, error)
 }
 
-// Files returns a file for each part, and one for all those that are only in the log, which are many and small.
+// Files returns one file for all the parts that are only in the log, which are many and small, and then one for each other part.
 func Files(parts []*ledger.Part, content func(context.Context, []*ledger.Part) ([]byte, error)) (files []File) {
 	var inLog []*ledger.Part
 	for _, p := range parts {
@@ -55,7 +56,7 @@ func Files(parts []*ledger.Part, content func(context.Context, []*ledger.Part) (
 		}
 	}
 	if len(inLog) > 0 {
-		files = append(files, File{inLog, content})
+		files = slices.Insert(files, 0, File{inLog, content})
 	}
 	return files
 }
@@ -67,6 +68,9 @@ func (f File) name() string {
 	}
 	return fmt.Sprintf("%x.parquet", hash.Sum(nil)[:16])
 }
+
+// KeepAll lets a folder keep every file until it is closed.
+const KeepAll = math.MaxInt64
 
 // NewFolder makes a folder that keeps up to spare bytes of files between uses. It must be closed.
 func NewFolder(spare int64) (*Folder, error) {

@@ -48,6 +48,9 @@ func (s *Sample) Ago(d time.Duration) schema.Millis { return schema.MillisOf(s.C
 func Event(e schema.Event) schema.Record {
 	r := schema.Record{Event: e}
 	r.EventID, r.SourceSequence, r.Actor = uuid.NewString(), 1, schema.Actor{Type: schema.ActorSystem, ID: "gateway"}
+	if r.Channel != "" {
+		r.ConversationKind = "direct"
+	}
 	r.Complete()
 	return r
 }
@@ -93,7 +96,7 @@ func (s *Sample) Runs(count int, span time.Duration) (records []schema.Record) {
 		}
 		add(run, schema.RunFinished, status())
 		message := run
-		message.Channel, message.ConversationKind, message.DurationMs = pick("slack", "telegram", "discord"), "direct", new(s.random.Int64N(900))
+		message.Channel, message.DurationMs = pick("slack", "telegram", "discord"), new(s.random.Int64N(900))
 		add(message, schema.OutboundFinished, schema.Succeeded)
 	}
 	return records

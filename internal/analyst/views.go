@@ -1,0 +1,145 @@
+package analyst
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/auditlake/auditlake/internal/duck"
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/stats"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Views lists the views, each after those that it reads.
+var Views = []string{"activity", "executions", "progress", "decisions", "admin", "rollups", "runs", "tool_calls"}
+
+// A source is some parts of one family.
+type source struct {
+	family schema.Family
+	parts  []*ledger.Part
+}
+
+// A scanner returns a SELECT of the rows of at least one part. It may lack columns that are all NULL.
+type scanner func(source) string
+
+// definition returns the query behind a view.
+func definition(name string, v *ledger.View, times stats.Range, scan scanner) string {
+	switch family := schema.Family(name); name {
+	case "runs":
+		return paired(schema.KindAgentRun, "origin, run_id")
+	case "tool_calls":
+		return paired(schema.KindToolAction, "origin, run_id, tool_call_id, tool_name")
+	case "rollups":
+		hours := times.Hours()
+		return rows(family, v.Rollups(), hours, scan) + "\nUNION ALL BY NAME\n" + counted(rows(schema.Activity, stats.Uncounted(v), hours, scan))
+	default:
+		if family.Expires() {
+			times.From = max(times.From, v.Cutoff())
+		}
+		return rows(family, v.Parts(family), times, scan)
+	}
+}
+
+// dayOf is the UTC day of a time, whatever the session's zone.
+func dayOf(time string) string { return "make_timestamp(epoch_us(" + time + "))::DATE" }
+
+var sqlTypes = map[schema.ColumnType]string{schema.Text: "VARCHAR", schema.Integer: "BIGINT", schema.Timestamp: "TIMESTAMPTZ"}
+
+// rows starts from no rows of all the family's columns, which fixes their order and types whatever the files hold.
+func rows(family schema.Family, parts []*ledger.Part, times stats.Range, scan scanner) string {
+	var columns []string
+	for _, column := range family.Columns() {
+		columns = append(columns, "NULL::"+sqlTypes[column.Type]+" AS "+column.Name)
+	}
+	union := "SELECT " + strings.Join(columns, ", ") + " WHERE false"
+	if parts = times.Select(parts); len(parts) > 0 {
+		union += "\n  UNION ALL BY NAME " + scan(source{family, parts})
+	}
+	return fmt.Sprintf("SELECT *, %s AS dt FROM (\n  %s\n) WHERE epoch_ms(occurred_at) BETWEEN %d AND %d", dayOf("occurred_at"), union, times.From, times.To)
+}
+
+// scanFiles reads files that have their family's columns. Their folders' names are not to become columns.
+func scanFiles(paths []string) string {
+	return "FROM read_parquet(" + duck.List(paths) + ", hive_partitioning = false)"
+}
+
+// scanStore reads parts where the store has them. A log object holds all families, and only the columns that its rows use.
+func scanStore(root string) scanner {
+	return func(from source) string {
+		var files, commits, scans []string
+		for _, p := range slices.Backward(from.parts) {
+			if path := root + "/" + p.Key; p.InLog() {
+				commits = append(commits, path)
+			} else {
+				files = append(files, path)
+			}
+		}
+		if len(files) > 0 {
+			scans = append(scans, scanFiles(files))
+		}
+		if len(commits) > 0 {
+			var names []string
+			for _, column := range from.family.Columns() {
+				names = append(names, column.Name)
+			}
+			scans = append(scans, fmt.Sprintf("SELECT COLUMNS(%s) FROM read_parquet(%s, hive_partitioning = false, union_by_name = true) WHERE family = %s",
+				duck.Quote("^(?:"+strings.Join(names, "|")+")$"), duck.List(slices.Compact(commits)), duck.Quote(string(from.family))))
+		}
+		return strings.Join(scans, "\n  UNION ALL BY NAME ")
+	}
+}
+
+// counted is [ledger.Rollup] in SQL, for a DuckDB that has only the files.
+func counted(activity string) string {
+	var dimensions string
+	for _, column := range schema.Rollups.Columns() {
+		if column.Type == schema.Text {
+			dimensions += column.Name + ", "
+		}
+	}
+	const dropped = "greatest(0, length(bin(duration_ms)) - 4)"
+	return "SELECT to_timestamp(epoch_ms(occurred_at) // 3600000 * 3600) AS occurred_at, dt, " + dimensions + "count(*) AS records,\n" +
+		"  (duration_ms >> " + dropped + ") << " + dropped + " AS duration_bucket_ms\nFROM (" + activity + ") GROUP BY ALL"
+}
+
+// pairs matches starts and finishes as brackets are matched. At one depth they
+// take turns, so a start's finish is the next row, and a finish with no row before it has no start.
+const pairs = `SELECT {key},
+  agent_id,
+  coalesce(session_key, if(starts, lead(session_key) OVER {pair}, NULL)) AS session_key,
+  coalesce(session_id, if(starts, lead(session_id) OVER {pair}, NULL)) AS session_id,
+  if(starts, occurred_at, NULL) AS started_at,
+  if(starts, lead(occurred_at) OVER {pair}, occurred_at) AS finished_at,
+  if(starts, epoch_ms(lead(occurred_at) OVER {pair}) - epoch_ms(occurred_at), duration_ms) AS duration_ms,
+  coalesce(if(starts, lead(status) OVER {pair}, NULL), status) AS status,
+  if(starts, lead(error_code) OVER {pair}, error_code) AS error_code,
+  dt
+FROM (
+  SELECT *, status = 'started' AS starts,
+    sum(if(status = 'started', 1, -1)) OVER (PARTITION BY {key} ORDER BY {order} ROWS UNBOUNDED PRECEDING) + if(status = 'started', 0, 1) AS depth
+  FROM activity WHERE kind = {kind}
+)
+WINDOW {pair} AS (PARTITION BY {key}, depth ORDER BY {order})
+QUALIFY starts OR row_number() OVER {pair} = 1`
+
+func paired(kind schema.Kind, key string) string {
+	// DuckDB lets no two windows share a name, even in different views.
+	return strings.NewReplacer("{key}", key, "{pair}", string(kind)+"_pair",
+		"{order}", "occurred_at, source_sequence, sequence", "{kind}", duck.Quote(string(kind))).Replace(pairs)
+}
+
+const useUTC = "SET TimeZone = 'UTC';\n"
+
+func create(name, query string) string {
+	return "CREATE OR REPLACE VIEW " + name + " AS\n" + query + ";\n"
+}
+
+// DDL returns statements that give any DuckDB the views, as of one commit, over the store at root: a folder or an s3:// address.
+func DDL(v *ledger.View, root string, times stats.Range) string {
+	ddl := fmt.Sprintf("-- auditlake's views at commit %d. Print them again for newer rows, or when a file has gone.\n%s", v.Number, useUTC)
+	for _, name := range Views {
+		ddl += "\n" + create(name, definition(name, v, times, scanStore(strings.TrimRight(root, "/"))))
+	}
+	return ddl
+}
