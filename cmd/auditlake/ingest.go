@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/settings"
@@ -138,12 +137,7 @@ func printIngested(out io.Writer, summary ingest.Summary) {
 // printAboveProgress prints a line on standard error, in place of the progress line if there is one.
 func printAboveProgress(command *cobra.Command, line string) {
 	if isTerminal(command.ErrOrStderr()) {
-		line = "\r\x1b[K" + line
+		line = clearLine + line
 	}
 	fmt.Fprintln(command.ErrOrStderr(), line)
-}
-
-func isTerminal(stream any) bool {
-	file, isFile := stream.(*os.File)
-	return isFile && term.IsTerminal(int(file.Fd())) //nolint:gosec // a descriptor fits
 }

@@ -10,13 +10,19 @@ import (
 	"golang.org/x/term"
 )
 
+const clearLine = "\r\x1b[K"
+
+func isTerminal(stream any) bool {
+	file, isFile := stream.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd())) //nolint:gosec // a descriptor fits
+}
+
 // showProgress keeps a line up to date on a terminal until stop is called. Elsewhere it prints nothing.
 func showProgress(command *cobra.Command, line func() string) (stop func()) {
-	out, isFile := command.ErrOrStderr().(*os.File)
-	if !isFile || !term.IsTerminal(int(out.Fd())) { //nolint:gosec // a descriptor fits
+	out := command.ErrOrStderr()
+	if !isTerminal(out) {
 		return func() {}
 	}
-	const clearLine = "\r\x1b[K"
 	var shown sync.WaitGroup
 	done := make(chan struct{})
 	shown.Go(func() {

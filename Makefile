@@ -1,0 +1,41 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORM = $(shell go env GOOS)-$(shell go env GOARCH)
+ARCHIVE = auditlake-$(VERSION)-$(PLATFORM)
+FUZZTIME ?= 20s
+
+.PHONY: build test race integration lint fuzz lambda dist bench clean
+
+build: ## dist/auditlake
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/auditlake ./cmd/auditlake
+
+test:
+	go test ./...
+
+race:
+	go test -race ./...
+
+integration: ## needs the programs that .ci/run installs
+	go test -tags integration -timeout 15m ./...
+
+lint:
+	golangci-lint run ./...
+
+fuzz: ## each fuzz test in turn, for FUZZTIME
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; \
+	done
+
+lambda: ## dist/query.zip, dist/ingest.zip and dist/maintain.zip
+	scripts/lambda.sh dist
+
+dist: ## an archive for this platform, and its checksum
+	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
+	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(ARCHIVE)/auditlake ./cmd/auditlake
+	cp -R README.md CHANGELOG.md LICENSE docs dist/$(ARCHIVE)/
+	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE) && shasum -a 256 $(ARCHIVE).tar.gz >SHA256SUMS
+
+bench: build lambda ## needs Linux and aws-lambda-rie; BENCH='-only warm,cold' passes flags
+	go run ./bench $(BENCH)
+
+clean:
+	rm -rf dist
