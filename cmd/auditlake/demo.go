@@ -26,7 +26,7 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Serve a year of sample activity, and print a link to the web page",
 		Long: `Write a year of sample activity through the real writer, serve it, and print a link to the web page.
-The ledger is temporary unless --store names a folder. AUDITLAKE_STORE and the token variables are ignored.`,
+The ledger is temporary unless --store names a folder. AUDITLAKE_STORE is ignored.`,
 		Example: `  auditlake demo
   auditlake demo --store demo-ledger`,
 		Args: cobra.NoArgs,
@@ -34,7 +34,7 @@ The ledger is temporary unless --store names a folder. AUDITLAKE_STORE and the t
 	}
 	// This flag has no variable, since AUDITLAKE_STORE names a real ledger.
 	command.Flags().StringVar(&s.Store, "store", "", "a new or empty `folder` to keep the ledger in, or one from an earlier demo")
-	settings.Declare(command.Flags(), s.listenFlags)
+	settings.Declare(command.Flags(), s.listenFlags, s.ReadTokenFlags)
 	return command
 }
 
@@ -65,7 +65,7 @@ func runDemo(command *cobra.Command, s *serving) error {
 
 func suggestions(store string) string {
 	return fmt.Sprintf(`
-To try, in another terminal:
+To try in another terminal (in a checkout, auditlake is go run ./cmd/auditlake):
   export AUDITLAKE_STORE='%s'
   auditlake list --status failed --limit 10
   auditlake inspect --run %s

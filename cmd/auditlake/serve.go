@@ -115,6 +115,8 @@ func announce(command *cobra.Command, url, madeToken string) {
 		fmt.Fprintf(out, "Read token for this run (set AUDITLAKE_READ_TOKEN to choose one): %s\n", madeToken)
 		fmt.Fprintf(out, "Web page:  %s/#token=%s\n", url, madeToken)
 		fmt.Fprintf(out, "OpenClaw:  OPENCLAW_GATEWAY_URL=ws%s OPENCLAW_GATEWAY_TOKEN=%s openclaw audit\n", url[len("http"):], madeToken)
+	} else {
+		fmt.Fprintf(out, "Web page:  %s/ (sign in with the read token)\n", url)
 	}
 }
 

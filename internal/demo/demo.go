@@ -74,7 +74,7 @@ func (r *replay) play(ctx context.Context, config sample.Config) error {
 	retainedFrom := schema.MillisOf(config.To.Add(-ledger.DefaultRetention))
 	for item := range sample.Generate(config) {
 		retained := item.At >= retainedFrom
-		if !retained && !isActivity(item.Input) {
+		if !retained && !item.IsActivity() {
 			continue // it would expire and leave no trace
 		}
 		// Lists are in the order of storing, so retained records of two origins may not pass each other.
@@ -90,11 +90,6 @@ func (r *replay) play(ctx context.Context, config sample.Config) error {
 	}
 	_, err := r.writer.Append(ctx, finished)
 	return err
-}
-
-func isActivity(input writer.Input) bool {
-	event, is := input.(writer.Event)
-	return is && event.Action != schema.OutboundQueued && event.Action != schema.OutboundPlatformStarted
 }
 
 // store moves the clock on and commits the batches.

@@ -33,6 +33,12 @@ type Item struct {
 	Input  writer.Input
 }
 
+// IsActivity reports whether the item becomes a record of the activity family.
+func (item Item) IsActivity() bool {
+	event, is := item.Input.(writer.Event)
+	return is && event.Action != schema.OutboundQueued && event.Action != schema.OutboundPlatformStarted
+}
+
 const (
 	// eventsPerRun is the mean that the cast gives.
 	eventsPerRun = 10.9

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/sample"
-	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
@@ -27,15 +26,10 @@ func TestItemsAreInOrderInRangeAndAboutAsManyAsAsked(t *testing.T) {
 
 		events, resumed := 0, 0
 		for _, item := range items {
-			switch input := item.Input.(type) {
-			case writer.Event:
-				if input.Action != schema.OutboundQueued && input.Action != schema.OutboundPlatformStarted {
-					events++
-				}
-			case writer.Identity:
-				if input.RunID == sample.AmbiguousRunID {
-					resumed++
-				}
+			if item.IsActivity() {
+				events++
+			} else if identity, is := item.Input.(writer.Identity); is && identity.RunID == sample.AmbiguousRunID {
+				resumed++
 			}
 		}
 		assert.InEpsilon(t, config.Events, events, 0.05)

@@ -15,7 +15,7 @@ export function activity(params, call) {
     const { events, nextCursor } = await call('audit.activity.search', { ...searchParams(filters), cursor, limit: pageSize });
     return h('section', { class: 'card', 'aria-label': 'Events' }, events.length
       ? [table(columns(filters), events, 'events'), pager(filters, events.length, cursor, nextCursor)]
-      : notice('No events match', 'Filters match exactly, and events past the retention are gone. The overview still counts those.',
+      : notice('No events match', 'Filters match exactly. Events past the retention or the activity cap are not listed, though the overview counts them.',
         buttonLink('Clear the filters', href('activity'))));
   };
   return h('div', { class: 'stack' },
@@ -26,7 +26,7 @@ export function activity(params, call) {
 // subject says what an event is about: its sort, the filter that it goes by, and that filter's value.
 export function subject(event) {
   if (event.kind === 'tool_action') return { sort: 'Tool', field: 'toolName', value: event.toolName };
-  if (event.kind === 'message') return { sort: event.direction === 'inbound' ? 'From' : 'To', field: 'channel', value: event.channel };
+  if (event.kind === 'message') return { sort: event.direction === 'inbound' ? 'Inbound' : 'Outbound', field: 'channel', value: event.channel };
   return { sort: 'Run' };
 }
 

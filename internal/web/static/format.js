@@ -18,7 +18,7 @@ export function percent(rate) {
 
 export function duration(ms) {
   if (ms === undefined) return none;
-  const [size, unit] = [[3_600_000, 'h'], [60_000, 'min'], [1000, 's']].find(([least]) => ms >= least) ?? [1, 'ms'];
+  const [size, unit] = [[3_600_000, 'h', 7_200_000], [60_000, 'min', 300_000], [1000, 's', 1000]].find(([, , least]) => ms >= least) ?? [1, 'ms'];
   return `${threeDigits(ms / size)} ${unit}`;
 }
 

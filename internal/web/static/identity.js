@@ -8,11 +8,19 @@ import { href } from './route.js';
 const advice = (remediation = []) => remediation.map(({ text }) => text).join(' ');
 const codes = (list = []) => list.length > 0 && list.map((code) => ident(code));
 
-export function executionChoice(inspect, first, chosen) {
+export function executionChoice(inspect, first, chosen, choose) {
   const { runId } = first.run;
+  // A choice changes the address without loading the view again, so that the reader keeps their place.
+  const select = (executionId) => (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    history.pushState(null, '', event.currentTarget.href);
+    for (const link of document.querySelectorAll('.executions a')) link.ariaCurrent = link === event.currentTarget ? 'true' : null;
+    choose(executionId);
+  };
   const page = ({ identity: { candidates = [] }, nextExecutionCursor: executionCursor }) => [
     h('div', { class: 'executions' }, candidates.map(({ executionId, createdAt }) =>
-      h('a', { href: href('run', { runId, executionId }), 'aria-current': executionId === chosen && 'true' },
+      h('a', { href: href('run', { runId, executionId }), 'aria-current': executionId === chosen && 'true', onclick: select(executionId) },
         ident(executionId), h('span', { class: 'soft' }, 'Began ', time(createdAt), ' UTC')))),
     executionCursor && more('Show more executions', () => inspect({ runId, executionCursor }).then(page)),
   ];

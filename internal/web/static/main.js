@@ -26,7 +26,7 @@ function show(refusal) {
   for (const link of nav.querySelectorAll('a')) link.ariaCurrent = link.hash === href(name) ? 'page' : null;
   main.replaceChildren(token ? views.get(name)(params, caller(token, visit.signal, signOut)) : signInForm(refusal, show));
   document.title = `${main.querySelector('h1').textContent} · auditlake`;
-  (main.querySelector('[autofocus]') ?? document.getElementById(focused) ?? main.querySelector('h1')).focus({ preventScroll: true });
+  (main.querySelector('[name=token]') ?? document.getElementById(focused) ?? main.querySelector('h1')).focus({ preventScroll: true });
 }
 
 function signOut(refusal) {

@@ -30,7 +30,7 @@ export function overview(params, call) {
       totals(rows, retained, after),
       h('div', { class: 'pair' }, activityChart(range, slots, retainedFrom), failureChart(range, slots, retainedFrom)),
       slots.some((slot) => slot.start < retainedFrom && slot.rows.length) && h('p', { class: 'soft footnote' },
-        `Single events are listed from ${toMinute(retainedFrom)} UTC. Earlier ones live on as hourly counts, so their figures are paler and lead nowhere.`),
+        `Events before ${toMinute(retainedFrom)} UTC have expired, and only their counts are kept. They are drawn paler, and links lead to later events only.`),
       later(() => rankings(call, after, retainedFrom)),
     ];
   };

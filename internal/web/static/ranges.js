@@ -24,7 +24,7 @@ export const ranges = [
   { id: '90d', name: '90 days', slots: 90, every: 14, ...days },
   {
     id: '1y', name: 'Year', slots: 52, every: 9, ...even(7 * day, firstMonday), per: 'week', bucket: 'week',
-    tick: monthAndYear, describe: (start) => `Week of ${date(start)}`,
+    tick: date, describe: (start) => `Week of ${date(start)}`,
   },
   { id: 'all', name: 'All', slots: 12, every: 2, open: true, ...monthly, per: 'month', bucket: 'month', tick: monthAndYear, describe: monthAndYear },
 ];

@@ -95,7 +95,7 @@ function busyAgents(agents) {
 }
 
 function deliveries(channels) {
-  const outcomes = [['Sent', 'succeeded'], ['Failed', 'failed'], ['Held', 'blocked'], ['Unknown', 'unknown']];
+  const outcomes = [['Sent', 'succeeded'], ['Failed', 'failed'], ['Blocked', 'blocked'], ['Unknown', 'unknown']];
   const columns = () => [
     named('Channel'), bar(endings(outcomes.map(([, status]) => status)), (channel) => channel.finished),
     ...outcomes.map(([name, status]) => ended(name, status)),

@@ -1,10 +1,11 @@
 // The run view: a timeline, and the identity and decisions of one execution.
 
-import { h } from './dom.js';
+import { fill, h } from './dom.js';
 import { count, duration } from './format.js';
 import { decisions, executionChoice, identity } from './identity.js';
 import { badge, buttonLink, card, facts, form, heading, ident, later, notice, time } from './parts.js';
 import { go, href } from './route.js';
+import { Problem } from './rpc.js';
 import { spansOf, timeline } from './timeline.js';
 
 const mostEvents = 2000;
@@ -49,7 +50,7 @@ function summary(spans, events) {
   return facts([
     ['Status', last && badge(last.status)],
     ['Began (UTC)', time(spans[0].start)],
-    ['Duration', last?.end !== undefined && duration(last.end - last.start)],
+    ['Duration', last && duration(last.took)],
     ['Tool calls', count(tools.length)],
     ['Agent', filter('agentId')],
     ['Origin', filter('origin')],
@@ -59,11 +60,14 @@ function summary(spans, events) {
 
 async function inspection(call, runId, executionId) {
   const inspect = (params) => call('audit.run.inspect', params);
-  const [ofRun, ofExecution] = await Promise.all([inspect({ runId }), executionId && inspect({ executionId })]);
-  // An address may pair this run with an execution of another.
-  const chosen = ofExecution && (ofExecution.run.runId ?? runId) === runId ? ofExecution : ofRun;
-  return [
-    ofRun.identity.state === 'ambiguous' && executionChoice(inspect, ofRun, executionId),
-    chosen.identity.state !== 'ambiguous' && h('div', { class: 'pair top' }, identity(chosen), decisions(inspect, chosen)),
-  ];
+  const details = (result) => h('div', { class: 'pair top' }, identity(result), decisions(inspect, result));
+  const detailsOf = (id) => later(async () => {
+    const result = await inspect({ executionId: id });
+    if ((result.run.runId ?? runId) !== runId) throw new Problem('That execution belongs to another run.', 'Check the link that led here.');
+    return details(result);
+  });
+  const ofRun = await inspect({ runId });
+  if (ofRun.identity.state !== 'ambiguous') return executionId ? detailsOf(executionId) : details(ofRun);
+  const place = h('div', {}, executionId && detailsOf(executionId));
+  return [executionChoice(inspect, ofRun, executionId, (id) => fill(place, detailsOf(id))), place];
 }

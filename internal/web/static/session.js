@@ -25,7 +25,7 @@ export function signInForm(refusal, signedIn) {
     title('Sign in'),
     h('p', { class: 'soft' }, 'Enter a read token: the one that ', h('code', {}, 'auditlake serve'), ' printed, or the value of ',
       h('code', {}, 'AUDITLAKE_READ_TOKEN'), '. This tab keeps it until you close it.'),
-    h('label', {}, 'Read token', h('input', { name: 'token', type: 'password', autocomplete: 'off', required: true, autofocus: true })),
+    h('label', {}, 'Read token', h('input', { name: 'token', type: 'password', autocomplete: 'off', required: true })),
     refusal && h('p', { class: 'refusal', role: 'alert' }, refusal),
     h('button', { class: 'button primary' }, 'Sign in'));
 }

@@ -20,8 +20,8 @@ export function spansOf(events) {
     }
     const ending = { event, status: event.status, end: event.occurredAt };
     const begun = open.get(key).pop();
-    if (begun) Object.assign(begun, ending);
-    else spans.push({ ...ending, start: Math.max(0, event.occurredAt - (event.durationMs ?? 0)) });
+    if (begun) Object.assign(begun, ending, { took: ending.end - begun.start });
+    else spans.push({ ...ending, took: event.durationMs, start: Math.max(0, event.occurredAt - (event.durationMs ?? 0)) });
   }
   return spans.sort((a, b) => a.start - b.start);
 }
@@ -52,7 +52,7 @@ export function timeline(spans) {
   return table([
     { name: 'Step', class: 'what', cell: label },
     { name: 'Status', class: 'status', cell: ({ status, event }) => h('span', { title: reasons(event) }, badge(status)) },
-    { name: 'Duration', class: 'number', cell: ({ start, end }) => duration(end && end - start) },
+    { name: 'Duration', class: 'number', cell: ({ took }) => duration(took) },
     { name: axis, class: 'lane', cell: track },
   ], spans, 'timeline');
 }
