@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -59,7 +60,13 @@ func (s *Stack) Emulate(ctx context.Context, name string, variables ...string) (
 	if err != nil {
 		return nil, err
 	}
-	if err := unzip(filepath.Join(s.Folder, "localstack", function.Zip), filepath.Join(folder, "task")); err != nil {
+	function.Zip = filepath.Join(s.Folder, "localstack", function.Zip)
+	return function.Emulate(ctx, folder, AWSVariables(s.Endpoint), variables...)
+}
+
+// Emulate runs the function in an empty folder. Its own variables override those of the platform, and later ones override both.
+func (function Function) Emulate(ctx context.Context, folder string, platform []string, variables ...string) (*Instance, error) {
+	if err := unzip(function.Zip, filepath.Join(folder, "task")); err != nil {
 		return nil, err
 	}
 	log, err := os.Create(filepath.Join(folder, "log")) //nolint:gosec // a folder made above
@@ -73,7 +80,7 @@ func (s *Stack) Emulate(ctx context.Context, name string, variables ...string) (
 		"--runtime-interface-emulator-address", address, "--runtime-api-address", runtimeAddress, filepath.Join(folder, "task", "bootstrap"))
 	process.Stdout, process.Stderr = log, log
 	// Nothing is inherited: like Lambda, this gives no HOME.
-	process.Env = append(AWSVariables(s.Endpoint), "TMPDIR="+folder, "AWS_LAMBDA_FUNCTION_NAME="+function.Name,
+	process.Env = append(slices.Clone(platform), "TMPDIR="+folder, "AWS_LAMBDA_FUNCTION_NAME="+function.Name,
 		fmt.Sprint("AWS_LAMBDA_FUNCTION_MEMORY_SIZE=", function.Memory), fmt.Sprint("AWS_LAMBDA_FUNCTION_TIMEOUT=", function.Timeout))
 	for name, value := range function.Environment[0].Variables {
 		process.Env = append(process.Env, name+"="+value)
