@@ -111,10 +111,7 @@ func (f *following) keepMirroring(ctx context.Context, source follow.Source, sto
 	}
 	defer func() { err = errors.Join(err, watch.Close(ctx)) }()
 	follower := follow.New(source, f.Writer(objstore.Intercept(store, watch.CountStore), log))
-	watch.WatchWriter(func() telemetry.WriterStats {
-		s := follower.Stats()
-		return telemetry.WriterStats{Queued: s.Pending, Lag: s.OldestPending, Stored: s.Stored, Duplicates: s.Duplicate, Dropped: s.Dropped}
-	})
+	watch.WatchWriter(follower.Stats)
 	running, ctx := errgroup.WithContext(ctx)
 	if f.listen != "" {
 		listener, err := server.Listen(f.listen, server.TLS{})

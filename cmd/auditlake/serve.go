@@ -156,10 +156,7 @@ func (s *serving) answer(ctx context.Context) error {
 			return err
 		}
 		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), ingest.Method(w)
-		s.telemetry.WatchWriter(func() telemetry.WriterStats {
-			s := w.Stats()
-			return telemetry.WriterStats{Queued: s.Pending, Lag: s.OldestPending, Stored: s.Stored, Duplicates: s.Duplicate, Dropped: s.Dropped}
-		})
+		s.telemetry.WatchWriter(w.Stats)
 		return nil
 	}
 	err = mustExist(ctx, l, s.Settings)

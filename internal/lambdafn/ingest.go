@@ -8,7 +8,6 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/rpc"
-	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -16,7 +15,7 @@ import (
 // Ingest answers audit.record, and leaves maintenance to the maintain function.
 func Ingest(f *Function) lambda.Handler {
 	r := &recorder{Function: f}
-	f.telemetry.WatchWriter(func() telemetry.WriterStats { return r.totals })
+	f.telemetry.WatchWriter(func() writer.Stats { return r.totals })
 	return f.Serve(map[string]rpc.Method{schema.MethodRecord: ingest.Method(r)}, nil)
 }
 
@@ -27,7 +26,7 @@ type recorder struct {
 	// key is the text that the writer was opened with.
 	key string
 	// totals spans every writer of this instance.
-	totals telemetry.WriterStats
+	totals writer.Stats
 }
 
 // AppendFrom implements [ingest.Sink].
@@ -41,8 +40,7 @@ func (r *recorder) AppendFrom(ctx context.Context, origin string, inputs ...writ
 		}
 	}
 	result, err := r.writer.AppendFrom(ctx, origin, inputs...)
-	r.totals.Stored += result.Stored
-	r.totals.Duplicates += result.Duplicate
+	r.totals.Add(result.Counts)
 
 	// Goroutines freeze once the answer is sent, so a checkpoint that has begun must end first, or be given up.
 	if r.writer.Flush(ctx) != nil {

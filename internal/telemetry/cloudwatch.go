@@ -10,6 +10,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/writer"
 )
 
 const namespace = "auditlake"
@@ -23,8 +24,8 @@ type CloudWatch struct {
 	mu            sync.Mutex
 	lines         []metricLine
 	storeRequests map[storeLabels]int
-	writer        func() WriterStats
-	reported      WriterStats
+	writer        func() writer.Stats
+	reported      writer.Stats
 }
 
 type storeLabels struct {
@@ -87,28 +88,28 @@ func (c *CloudWatch) countStoreRequest(op objstore.Op, outcome string) {
 	c.storeRequests[storeLabels{op, outcome}]++
 }
 
-func (c *CloudWatch) watchWriter(stats func() WriterStats) {
+func (c *CloudWatch) watchWriter(stats func() writer.Stats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writer = stats
 }
 
 // addWriter leaves out a writer that has done nothing, since every line is paid for.
-func (c *CloudWatch) addWriter(now WriterStats) {
+func (c *CloudWatch) addWriter(now writer.Stats) {
 	if last := c.reported; now != last {
-		c.add(metricLine{}, nil, count(metricQueued, now.Queued), seconds(metricLag, now.Lag), count(metricStored, now.Stored-last.Stored),
-			count(metricDuplicates, now.Duplicates-last.Duplicates), count(metricDropped, now.Dropped-last.Dropped))
+		c.add(metricLine{}, nil, count(metricQueued, now.Pending), seconds(metricLag, now.OldestPending), count(metricStored, now.Stored-last.Stored),
+			count(metricDuplicates, now.Duplicate-last.Duplicate), count(metricDropped, now.Dropped-last.Dropped))
 	}
 	c.reported = now
 }
 
 func (c *CloudWatch) flush() error {
 	c.mu.Lock()
-	writer := c.writer
+	watched := c.writer
 	c.mu.Unlock()
-	var stats WriterStats
-	if writer != nil {
-		stats = writer() // outside the lock, which a writer's store requests take
+	var stats writer.Stats
+	if watched != nil {
+		stats = watched() // outside the lock, which a writer's store requests take
 	}
 
 	c.mu.Lock()

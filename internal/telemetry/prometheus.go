@@ -11,6 +11,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/writer"
 )
 
 // maxScrapes bounds the work that callers without a token can cause at once.
@@ -52,15 +53,15 @@ func (p *Prometheus) countStoreRequest(op objstore.Op, outcome string) {
 	p.storeRequests.WithLabelValues(string(op), outcome).Inc()
 }
 
-func (p *Prometheus) watchWriter(stats func() WriterStats) {
+func (p *Prometheus) watchWriter(stats func() writer.Stats) {
 	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricQueued, Help: "Records accepted and not yet durable."},
-		func() float64 { return float64(stats().Queued) })
+		func() float64 { return float64(stats().Pending) })
 	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricLag, Help: "How long the oldest queued record has waited."},
-		func() float64 { return stats().Lag.Seconds() })
+		func() float64 { return stats().OldestPending.Seconds() })
 	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricStored, Help: "Records made durable."},
 		func() float64 { return float64(stats().Stored) })
 	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricDuplicates, Help: "Records that the ledger already held."},
-		func() float64 { return float64(stats().Duplicates) })
+		func() float64 { return float64(stats().Duplicate) })
 	p.register.NewCounterFunc(prometheus.CounterOpts{Name: metricDropped, Help: "Records accepted and never stored."},
 		func() float64 { return float64(stats().Dropped) })
 }

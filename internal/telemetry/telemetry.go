@@ -12,6 +12,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/writer"
 )
 
 // The names of the metrics, which are the same in Prometheus and CloudWatch.
@@ -29,20 +30,11 @@ const (
 // flushTimeout keeps a collector that is down from holding up an answer or a stop for long.
 const flushTimeout = 2 * time.Second
 
-// WriterStats are the figures of a writer.
-type WriterStats struct {
-	// Queued counts the records that are accepted and not yet durable, and Lag is how long the oldest has waited.
-	Queued int64
-	Lag    time.Duration
-	// Stored, Duplicates and Dropped count records since the writer opened.
-	Stored, Duplicates, Dropped int64
-}
-
 // Metrics is where the figures go: a [Prometheus] or a [CloudWatch].
 type Metrics interface {
 	countCall(method string, outcome rpc.Outcome, took time.Duration)
 	countStoreRequest(op objstore.Op, outcome string)
-	watchWriter(stats func() WriterStats)
+	watchWriter(stats func() writer.Stats)
 	flush() error
 }
 
@@ -102,7 +94,7 @@ func storeOutcome(err error) string {
 }
 
 // WatchWriter reports the figures of the process's one writer. Stats must be safe for concurrent use.
-func (t *Telemetry) WatchWriter(stats func() WriterStats) { t.metrics.watchWriter(stats) }
+func (t *Telemetry) WatchWriter(stats func() writer.Stats) { t.metrics.watchWriter(stats) }
 
 // Flush sends what is held back. A Lambda function calls it before it answers, since it is frozen afterwards.
 func (t *Telemetry) Flush(ctx context.Context) error {

@@ -27,6 +27,7 @@ import (
 	"github.com/auditlake/auditlake/internal/server"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/writer"
 )
 
 const (
@@ -125,8 +126,8 @@ func scrape(metrics *telemetry.Prometheus) string {
 func TestPrometheus(t *testing.T) {
 	metrics := telemetry.NewPrometheus()
 	r := newRig(t, metrics)
-	r.WatchWriter(func() telemetry.WriterStats {
-		return telemetry.WriterStats{Queued: 3, Lag: 1500 * time.Millisecond, Stored: 5, Duplicates: 6, Dropped: 7}
+	r.WatchWriter(func() writer.Stats {
+		return writer.Stats{Pending: 3, OldestPending: 1500 * time.Millisecond, Counts: writer.Counts{Stored: 5, Duplicate: 6}, Dropped: 7}
 	})
 	for _, method := range []string{schema.MethodList, schema.MethodList, schema.MethodStats, schema.MethodRecord, "other"} {
 		r.call(method, "")
@@ -173,8 +174,8 @@ func TestCloudWatchReportsEachInvocationOnce(t *testing.T) {
 			`"function":"query","op":"get","outcome":"ok","auditlake_store_requests_total":2}`,
 	}, flushed())
 
-	var stats telemetry.WriterStats
-	r.WatchWriter(func() telemetry.WriterStats { return stats })
+	var stats writer.Stats
+	r.WatchWriter(func() writer.Stats { return stats })
 	for _, added := range []int64{5, 2} {
 		stats.Stored += added
 		assert.Contains(t, flushed()[0], fmt.Sprintf(`"auditlake_writer_stored_total":%d}`, added))
