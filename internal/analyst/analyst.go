@@ -9,12 +9,16 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/auditlake/auditlake/internal/duck"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/stats"
 	"github.com/auditlake/auditlake/internal/table"
 )
+
+// memoryBytes is where DuckDB starts to spill, unless a script sets its own memory_limit.
+const memoryBytes = 1 << 30
 
 // Query is a script whose views are in place, and whose last statement is ready to run.
 type Query struct {
@@ -36,7 +40,7 @@ func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.R
 	if err != nil {
 		return nil, err
 	}
-	connector, err := duck.Open(duck.Options{Spill: filepath.Join(folder.Path, "spill")})
+	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes, Spill: filepath.Join(folder.Path, "spill")})
 	if err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
@@ -67,6 +71,12 @@ func interrupted(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	return err
+}
+
+// withoutExcerpt drops DuckDB's quotation from a statement that the user did not write.
+func withoutExcerpt(err error) error {
+	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
+	return errors.New(message)
 }
 
 func (q *Query) createViews(ctx context.Context, l *ledger.Ledger, v *ledger.View, script Script, times stats.Range) (err error) {
@@ -125,9 +135,9 @@ func (q *Query) describe(ctx context.Context, setup string) error {
 		return err
 	}
 	defer statement.Close()
-	rows, err := q.conn.QueryContext(ctx, "SELECT column_name, column_type FROM (DESCRIBE FROM ("+q.text+"))")
+	rows, err := q.conn.QueryContext(ctx, "SELECT column_name, column_type FROM (DESCRIBE FROM ("+q.text+"))") //nolint:gosec // running the user's SQL is the job
 	if err != nil {
-		return errors.Join(errors.New("the last statement must be a query, such as SELECT, DESCRIBE, SUMMARIZE or SHOW"), err)
+		return errors.Join(errors.New("the last statement must be a query, such as SELECT, DESCRIBE, SUMMARIZE or SHOW"), withoutExcerpt(err))
 	}
 	defer rows.Close()
 	for rows.Next() {

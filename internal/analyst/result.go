@@ -94,6 +94,7 @@ func (q *Query) stream(ctx context.Context, columns, format string, read func(io
 		return err
 	}
 	defer in.Close()
+	//nolint:gosec // running the user's SQL is the job
 	statement := fmt.Sprintf("COPY (SELECT %s FROM (%s)) TO '/dev/fd/%d' (%s, USE_TMP_FILE false)", columns, q.text, pipe.Fd(), format)
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -110,7 +111,7 @@ func (q *Query) stream(ctx context.Context, columns, format string, read func(io
 		return readErr
 	}
 	if err := <-ended; err != nil {
-		return interrupted(ctx, err)
+		return interrupted(ctx, withoutExcerpt(err))
 	}
 	return readErr
 }

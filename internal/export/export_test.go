@@ -121,7 +121,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 	rows, err := export.NewCSV(&out, []string{"=a", "-n"}, []bool{false, true})
 	require.NoError(t, err)
 	want := [][]string{{"'=a", "'-n"}}
-	for cell, mark := range map[string]string{"=1+1": "'", "+1": "'", "-1": "'", "@x": "'", "\t=x": "'", " =x": "'", "＝x": "'", "a=b": "", "": "", "\"a\",\nb": ""} {
+	for cell, mark := range map[string]string{"=1+1": "'", "+1": "'", "-1": "'", "@x": "'", "\t=x": "'", "  =x": "'", "＝x": "'", "a=b": "", "": "", "\"a\",\nb": ""} {
 		require.NoError(t, rows.Row([]string{cell, "-5"}))
 		want = append(want, []string{mark + cell, "-5"})
 	}
