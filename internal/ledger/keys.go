@@ -32,8 +32,9 @@ func checkpointKey(number int64) string {
 }
 
 // openKey holds the generation that the file was made for: once that has passed, no edit can add the file.
+// The first sequence tells apart the files that an erasure has emptied.
 func openKey(generation int64, p *Part) string {
-	return fmt.Sprintf("%s%s/dt=%s/%016d-%s.parquet", openFolder, p.Family, p.Day, generation, p.Hash.short())
+	return fmt.Sprintf("%s%s/dt=%s/%016d-%d-%s.parquet", openFolder, p.Family, p.Day, generation, p.First, p.Hash.short())
 }
 
 func summaryKey(generation int64, p *Part) string {
