@@ -39,10 +39,14 @@ const (
 // ErrWrongKey refuses pseudonyms that would not match those already stored.
 var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key")
 
-// maxExposure is the longest stretch of commits that may lie outside a
-// checkpoint. Lifecycle rules then cannot remove the first of them while a row
-// of the last is retained.
-const maxExposure = 12 * time.Hour
+// maxExposure is the longest stretch of commits that may depend on each other
+// outside a checkpoint. Lifecycle rules then cannot remove the first of them
+// while a row of the last is retained.
+const maxExposure = 13 * time.Hour
+
+func (v *View) exposedFor(d time.Duration) bool {
+	return v.exposedSince != 0 && v.ledger.now() >= v.exposedSince.Add(d)
+}
 
 // Append stores a batch in one commit, and returns each record's fate once that is durable.
 // After an error the batch may or may not be stored, and it is safe to append it again.
@@ -98,6 +102,7 @@ func (l *Ledger) noteCommit(ctx context.Context, after *View) {
 	}
 }
 
+// boundExposure writes a checkpoint in good time, before commits are refused for the lack of one.
 func (l *Ledger) boundExposure(ctx context.Context) (err error) {
 	v := l.cached()
 	if v == nil || v.olderThan(reloadAfter) {
@@ -105,7 +110,7 @@ func (l *Ledger) boundExposure(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if v.exposedSince == 0 || l.now() < v.exposedSince.Add(maxExposure) {
+	if !v.exposedFor(maxExposure - distrustAfter) {
 		return nil
 	}
 	return l.Checkpoint(ctx)

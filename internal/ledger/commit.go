@@ -55,9 +55,6 @@ func (e *entry) finish(v *View) {
 	if len(groups) > 0 {
 		e.State.Unfolded = append(e.State.Unfolded, e.Link.Number)
 	}
-	if v.torn && (e.Edit == nil || !e.Edit.Reset) {
-		e.Edit = &edit{Reset: true, Add: cmp.Or(e.Edit, &edit{}).applyTo(v.files)}
-	}
 	if e.Edit != nil {
 		e.State.Generation, e.State.FilesHash = e.Link.Number, hashOf(e.Edit.applyTo(v.files))
 	}
@@ -107,6 +104,13 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 		return v, err
 	}
 	started := time.Now()
+	if (v.torn || v.exposedFor(maxExposure)) && (e.Edit == nil || !e.Edit.Reset) {
+		// Lifecycle rules are at the commits before this one, or will be long before they reach it, so it must stand alone.
+		if len(e.State.Unfolded) > 0 {
+			return nil, errOvertaken
+		}
+		e.Edit = &edit{Reset: true, Add: cmp.Or(e.Edit, &edit{}).applyTo(v.files)}
+	}
 	e.finish(v)
 	data, err := e.encode()
 	if err != nil {

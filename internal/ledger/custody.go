@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"sync"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
@@ -19,14 +19,15 @@ type custody struct {
 	view  *View
 	parts map[Partition][]*Part
 
-	mu       sync.Mutex
+	// reading guards the rest, and is held while the store answers.
+	reading  *semaphore.Weighted
 	tables   map[*Part]*table.Table
 	rows     int
 	warrants map[Hash]bool
 }
 
 func (l *Ledger) newCustody(v *View) *custody {
-	return &custody{Ledger: l, view: v, parts: groupParts(v.parts()), tables: map[*Part]*table.Table{}}
+	return &custody{Ledger: l, view: v, parts: groupParts(v.parts()), reading: semaphore.NewWeighted(1), tables: map[*Part]*table.Table{}}
 }
 
 var errOnlyCopy = errors.New("it holds records that no file of the ledger has, so it is kept")
@@ -78,8 +79,10 @@ func (c *custody) inFiles(ctx context.Context, r *schema.Record) (bool, error) {
 }
 
 func (c *custody) table(ctx context.Context, p *Part) (*table.Table, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := c.reading.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.reading.Release(1)
 	if rows, cached := c.tables[p]; cached {
 		return rows, nil
 	}
@@ -95,8 +98,10 @@ func (c *custody) table(ctx context.Context, p *Part) (*table.Table, error) {
 }
 
 func (c *custody) warranted(ctx context.Context, r *schema.Record) (warranted bool, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := c.reading.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer c.reading.Release(1)
 	if c.warrants == nil {
 		c.warrants, err = c.readWarrants(ctx)
 	}

@@ -37,7 +37,8 @@ func (l *Ledger) Maintain(ctx context.Context) (report Report, err error) {
 // expire takes expired days off the list of files, brings the summaries up to date and records a changed retention.
 func (l *Ledger) expire(ctx context.Context, v *View) (records int, err error) {
 	cutoff := v.deletionCutoff()
-	expired := where(v.files, func(p *Part) bool { return p.expiredAt(cutoff) })
+	// A file that is not sealed yet is in no rollup, so it waits for the next pass.
+	expired := where(v.files, func(p *Part) bool { return p.expiredAt(cutoff) && p.Sealed() })
 	var change edit
 	change.replace(expired)
 	if err := l.summarize(ctx, v, &change); err != nil {

@@ -13,6 +13,13 @@ import (
 func (f *folder) publish(ctx context.Context, v *View) (*View, error) {
 	var change edit
 	sealed := where(v.files, func(p *Part) bool { return p.Target != "" })
+	if len(sealed) == 0 {
+		return v, nil
+	}
+	// Some published files outlive the log, so the seals that explain them must too.
+	if err := f.saveCheckpoint(ctx, v); err != nil {
+		return nil, err
+	}
 	keeper := f.newCustody(v)
 	if err := each(ctx, workers(), sealed, func(ctx context.Context, _ int, p *Part) error {
 		copied, err := f.copyToTarget(ctx, keeper, p)
@@ -41,6 +48,9 @@ func (f *folder) copyToTarget(ctx context.Context, keeper *custody, p *Part) (co
 		if data, err = f.Fetch(ctx, p); err != nil {
 			return false, err
 		}
+	}
+	if keeper.view.olderThan(distrustAfter) {
+		return false, errOvertaken // the file may have expired since
 	}
 	if err := f.store.Create(ctx, p.Target, data); !errors.Is(err, objstore.ErrExists) {
 		return err == nil, err

@@ -63,16 +63,17 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 	return l.adopt(v), nil
 }
 
-// WithView calls use with the current view, and again with a newer one if a part was replaced while use was reading it.
+// WithView calls use with the current view, and again with a newer one if a part was replaced, or expired, while use was reading it.
 func (l *Ledger) WithView(ctx context.Context, use func(*View) error) error {
 	v, err := l.View(ctx)
 	for try := 1; err == nil; try++ {
+		firstDay := v.Cutoff().Day()
 		failure := use(v)
 		if !isDamage(failure) || try == 2*attempts {
 			return failure
 		}
 		previous := v
-		if v, err = l.View(ctx); err == nil && v.FilesHash == previous.FilesHash {
+		if v, err = l.View(ctx); err == nil && v.FilesHash == previous.FilesHash && v.Cutoff().Day() == firstDay {
 			return failure
 		}
 	}
@@ -123,13 +124,19 @@ func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
 
 // load starts from the newest checkpoint, or from a known view that is at least as new.
 func (l *Ledger) load(ctx context.Context, known *View) (v *View, err error) {
-	for range attempts {
-		if v, err = l.loadOnce(ctx, known); !isDamage(err) && (err != nil || !v.olderThan(distrustAfter)) {
+	for range 8 * attempts {
+		previous := err
+		if v, err = l.loadOnce(ctx, known); isFinal(err, previous) || err == nil && !v.olderThan(distrustAfter) {
 			return v, err
 		}
 		known = nil
 	}
 	return nil, cmp.Or(err, errors.New("the clock kept jumping while the ledger was read"))
+}
+
+// isFinal is false for damage that has been seen only once, which may be another process's sweep.
+func isFinal(err, previous error) bool {
+	return err != nil && (!isDamage(err) || previous != nil && previous.Error() == err.Error())
 }
 
 func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {

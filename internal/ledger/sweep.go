@@ -89,10 +89,10 @@ func (s *sweeper) sweepFiles(ctx context.Context) error {
 	var spent, replaced []string
 	for _, object := range s.objects {
 		key := parseKey(object.Key)
-		outlived := schema.MillisOf(object.Modified).Add(MaxFuture) < cutoff
+		outlived := schema.MillisOf(object.Modified).Add(MaxFuture+clockSpread).Day().End() < cutoff
 		switch superseded := key.number < v.Generation; {
 		case live[object.Key]:
-		case (key.role == publishedRole || key.role == openRole) && Partition{key.family, key.day}.expiredAt(cutoff),
+		case (key.role == publishedRole || key.role == openRole && superseded) && Partition{key.family, key.day}.expiredAt(cutoff),
 			key.role == checkpointRole && key.number < v.checkpoint,
 			key.role == summaryRole && superseded,
 			key.role == openRole && superseded && key.family == schema.Rollups, // a fold that lost its race numbered these differently
@@ -137,18 +137,18 @@ func (s *sweeper) sweepOpen(ctx context.Context, key string) error {
 
 // sweepLog moves the links of long-folded commits into history, and deletes their objects.
 func (s *sweeper) sweepLog(ctx context.Context) error {
-	var archived []name
+	archived := archivedIn(s.objects)
 	var aged []objstore.Object
-	var leftover []string
-	for _, object := range s.objects { // history/ is listed before log/
+	var keys, leftover []string
+	for _, object := range s.objects {
 		switch key := parseKey(object.Key); {
-		case key.role == linksRole:
-			archived = append(archived, key)
 		case key.role != logRole:
-		case len(archived) > 0 && slices.ContainsFunc(archived, func(h name) bool { return key.number <= h.last && h.number <= key.number }):
+		case archived(key.number):
 			leftover = append(leftover, object.Key) // of a sweep that broke off, or a frozen writer's that nobody took for a commit
-		case s.olderThan(object, logGrace):
-			aged = append(aged, object)
+		default:
+			if keys = append(keys, object.Key); s.olderThan(object, logGrace) {
+				aged = append(aged, object)
+			}
 		}
 	}
 	if err := s.delete(ctx, leftover...); err != nil || len(aged) == 0 || !s.olderThan(aged[0], logGrace+sweepLogEvery) {
@@ -165,18 +165,27 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	if s.view.checkpoint < witness.State.Generation {
 		return nil
 	}
-	var keys []string
-	for _, object := range aged {
-		if object.Key < logKey(below) {
-			keys = append(keys, object.Key)
-		}
-	}
+	// History must have no gap, so this includes the earlier commits that an erasure has made look young.
+	keys = slices.DeleteFunc(keys, func(key string) bool { return key >= logKey(below) })
 	for batch := range slices.Chunk(keys, commitsPerHistory) {
 		if err := s.archive(ctx, batch); err != nil {
 			return s.keep(err)
 		}
 	}
 	return nil
+}
+
+// archivedIn returns a test of whether the history in a listing holds a commit.
+func archivedIn(objects []objstore.Object) func(number int64) bool {
+	var ranges []name
+	for _, object := range objects {
+		if key := parseKey(object.Key); key.role == linksRole {
+			ranges = append(ranges, key)
+		}
+	}
+	return func(number int64) bool {
+		return slices.ContainsFunc(ranges, func(h name) bool { return h.number <= number && number <= h.last })
+	}
 }
 
 func (s *sweeper) archive(ctx context.Context, keys []string) error {
@@ -191,7 +200,12 @@ func (s *sweeper) archive(ctx context.Context, keys []string) error {
 	if err != nil || len(links) == 0 {
 		return err
 	}
-	if s.view.olderThan(distrustAfter) {
+	// Once another sweep has deleted a commit, what was read under its number may be a frozen writer's.
+	history, err := s.store.List(ctx, linksFolder, "", 0)
+	if err != nil {
+		return err
+	}
+	if archived := archivedIn(history); slices.ContainsFunc(links, func(k Link) bool { return archived(k.Number) }) {
 		return errOvertaken
 	}
 	if err := s.writeHistory(ctx, links); err != nil {

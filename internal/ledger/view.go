@@ -47,9 +47,13 @@ func (v *View) Retention() time.Duration { return cmp.Or(v.ledger.options.Retent
 // Cutoff is the time of the oldest record that is retained now.
 func (v *View) Cutoff() schema.Millis { return v.ledger.now().Add(-v.Retention()) }
 
-// deletionCutoff never follows a short retention that another process recorded, since that could be a gateway's forgery.
+// clockSpread is how far two clocks can differ while S3 accepts both.
+const clockSpread = 30 * time.Minute
+
+// deletionCutoff waits for the slowest clock, whose reader would miss the rows and whose writer would store a replay of them.
+// It never follows a short retention that another process recorded, since that could be a gateway's forgery.
 func (v *View) deletionCutoff() schema.Millis {
-	return v.ledger.now().Add(-cmp.Or(v.ledger.options.Retention, max(DefaultRetention, v.retention())))
+	return v.ledger.now().Add(-clockSpread - cmp.Or(v.ledger.options.Retention, max(DefaultRetention, v.retention())))
 }
 
 // outlived reports whether every row that can have been committed at that time has expired.
@@ -70,7 +74,9 @@ func (v *View) apply(e *entry) (*View, error) {
 	}
 	next := *v
 	next.Link, next.State, next.hash = e.Link, e.State, hashOf(e.Link)
-	next.exposedSince = cmp.Or(v.exposedSince, e.Link.At)
+	if reset || v.exposedSince == 0 {
+		next.exposedSince = e.Link.At
+	}
 	filesHash := v.FilesHash
 	if e.Edit != nil {
 		next.files, next.torn = e.Edit.applyTo(v.files), false
