@@ -1,0 +1,127 @@
+package simulation
+
+import (
+	"math"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// instant is where the store stood, and what a process's clock called expired.
+type instant struct {
+	moment
+	cutoff schema.Millis
+}
+
+// during bounds an operation. Its answer must be true of some instant in between.
+type during struct{ start, end instant }
+
+func (d during) mustShow(r *row) bool {
+	return r.committed <= d.start.moment && !r.erasedBy(d.end.moment) && r.OccurredAt >= d.end.cutoff
+}
+
+func (d during) mayShow(r *row) bool {
+	return !r.erasedBy(d.start.moment) && r.OccurredAt >= d.start.cutoff
+}
+
+func (w *witness) checkAcknowledged(d during, records []schema.Record, fates []ledger.Fate) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, record := range records {
+		switch r := w.byID[record.EventID]; {
+		case fates[i] == ledger.Expired && record.OccurredAt < d.end.cutoff:
+		case fates[i] == ledger.Expired || fates[i] == ledger.Conflict:
+			w.object("%s was refused, with fate %d", record.EventID, fates[i])
+		case r == nil:
+			w.object("%s was acknowledged and never committed", record.EventID)
+		case fates[i] == ledger.Stored && r.committed <= d.start.moment:
+			w.object("the repeat of %s was called new", r)
+		}
+	}
+}
+
+// page is the newest records of a family below a cursor. Zero is no cursor, and as next it means that there are no more.
+type page struct {
+	family       schema.Family
+	cursor, next int64
+	records      []*schema.Record
+}
+
+// checkPage also demands every row below the newest that is shown, since sequences become visible in order.
+func (w *witness) checkPage(d during, p page) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	shown, below, newest := map[*row]bool{}, p.cursor, int64(0)
+	if below == 0 {
+		below = math.MaxInt64
+	}
+	previous := below
+	for _, record := range p.records {
+		r := w.committed("a page", record)
+		if r == nil {
+			return
+		}
+		if r.Sequence >= previous {
+			w.object("a page repeats %s, or has it out of order", r)
+		} else if !d.mayShow(r) {
+			w.object("a page shows %s, which is erased or expired", r)
+		}
+		shown[r], previous, newest = true, r.Sequence, max(newest, r.Sequence)
+	}
+	for _, r := range w.rows[p.family] {
+		asSeen := d
+		if r.Sequence < newest {
+			asSeen.start.moment = r.committed
+		}
+		if r.Sequence < below && r.Sequence >= p.next && asSeen.mustShow(r) && !shown[r] {
+			w.object("a page skips %s", r)
+		}
+	}
+}
+
+// checkCounts takes the statistics by agent, where each record has an agent of its own.
+// A record that is erased, or that lifecycle rules removed, before its day was sealed is in none.
+func (w *witness) checkCounts(d during, counts map[string]int64, lifecycle bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, count := range counts {
+		if count != 1 || w.byID[id] == nil {
+			w.object("rollups count %s %d times", id, count)
+		}
+	}
+	if !lifecycle {
+		d.end.cutoff = 0
+	}
+	for _, r := range w.rows[schema.Activity] {
+		if d.mustShow(r) && counts[r.EventID] == 0 {
+			w.object("rollups do not count %s", r)
+		}
+	}
+}
+
+func (w *witness) checkErasure(d during, run string) {
+	w.locked(func() {
+		for _, family := range auditFamilies {
+			for _, r := range w.rows[family] {
+				if r.RunID == run && d.mustShow(r) {
+					w.object("the erasure of its run left %s", r)
+				}
+			}
+		}
+	})
+	w.checkGone(d, func(r *row) bool { return r.RunID == run })
+}
+
+// checkGone looks for erased rows in every object. The one excuse is a write by
+// a stalled process that landed after both the erasure and the operation's start.
+func (w *witness) checkGone(d during, chosen func(*row) bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, object := range w.objects {
+		for _, record := range object.records {
+			if r := w.byID[record.EventID]; r != nil && r.erased != 0 && chosen(r) && object.written <= max(r.erased, d.start.moment) {
+				w.object("%s still holds the erased %s", key, r)
+			}
+		}
+	}
+}

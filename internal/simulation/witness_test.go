@@ -1,0 +1,184 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/objstore/storetest"
+	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/schema"
+)
+
+var auditFamilies = []schema.Family{schema.Activity, schema.Executions, schema.Progress, schema.Decisions}
+
+func logKey(number int64) string { return fmt.Sprintf("log/%016d.parquet", number) }
+
+// moment counts the writes that the store has taken.
+type moment int
+
+// row is a committed record.
+type row struct {
+	schema.Record
+	// erased is zero until a tombstone is committed.
+	committed, erased moment
+}
+
+func (r *row) String() string { return fmt.Sprintf("%s %d (%s)", r.Family, r.Sequence, r.EventID) }
+
+func (r *row) erasedBy(m moment) bool { return r.erased != 0 && r.erased <= m }
+
+// holding is what an object has in it.
+type holding struct {
+	records []*schema.Record
+	written moment
+}
+
+// witness is a store that learns the truth from the bytes that are written to
+// it, without the ledger's help, and objects to any write that breaks an invariant.
+// A request that reaches it takes effect, even if its sender has given up.
+type witness struct {
+	*storetest.Memory
+
+	mu         sync.Mutex
+	now        moment
+	commits    int64
+	rows       map[schema.Family][]*row
+	byID       map[string]*row
+	objects    map[string]holding
+	condemned  map[string]bool
+	objections []string
+}
+
+func newWitness(clock *storetest.Clock) *witness {
+	return &witness{
+		Memory: storetest.NewMemory(clock.Now),
+		rows:   map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[string]bool{},
+	}
+}
+
+// object needs the lock.
+func (w *witness) object(format string, args ...any) {
+	w.objections = append(w.objections, fmt.Sprintf(format, args...))
+}
+
+// locked runs do while no write can happen.
+func (w *witness) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
+}
+
+func (w *witness) moment() (now moment) {
+	w.locked(func() { now = w.now })
+	return now
+}
+
+func (w *witness) Create(ctx context.Context, key string, data []byte) error {
+	return w.write(key, data, func() error { return w.Memory.Create(context.WithoutCancel(ctx), key, data) })
+}
+
+func (w *witness) Swap(ctx context.Context, key string, old, data []byte) error {
+	return w.write(key, data, func() error { return w.Memory.Swap(context.WithoutCancel(ctx), key, old, data) })
+}
+
+func (w *witness) Delete(ctx context.Context, key string) error {
+	w.locked(func() { delete(w.objects, key) })
+	return w.Memory.Delete(context.WithoutCancel(ctx), key)
+}
+
+var _ objstore.Store = (*witness)(nil)
+
+func (w *witness) write(key string, data []byte, apply func() error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := apply(); err != nil || !strings.HasSuffix(key, ".parquet") {
+		return err
+	}
+	w.now++
+	folder, name, _ := strings.Cut(strings.TrimPrefix(key, "open/"), "/")
+	rows, _, err := table.Decode(data, schema.Family(folder))
+	if err != nil {
+		w.object("%s cannot be decoded: %v", key, err)
+		return nil
+	}
+	records := rows.Records()
+	w.objects[key] = holding{records, w.now}
+	if folder == "log" {
+		number, _ := strconv.ParseInt(strings.TrimSuffix(name, ".parquet"), 10, 64)
+		w.noteLog(number, records)
+	} else if family := schema.Family(folder); slices.Contains(auditFamilies, family) && strings.HasPrefix(key, folder) {
+		w.glob(family)
+	}
+	return nil
+}
+
+// noteLog takes the first object of each number for the commit. A later one is a scrubbed copy, or a frozen writer's.
+func (w *witness) noteLog(number int64, records []*schema.Record) {
+	if number <= w.commits {
+		return
+	}
+	if number != w.commits+1 {
+		w.object("commit %d came after commit %d", number, w.commits)
+	}
+	w.commits = number
+	for _, record := range records {
+		r := &row{Record: *record, committed: w.now}
+		if w.rows[r.Family] = append(w.rows[r.Family], r); r.Sequence != int64(len(w.rows[r.Family])) {
+			w.object("sequences are not dense: %s is row %d", r, len(w.rows[r.Family]))
+		}
+		if twin := w.byID[r.EventID]; twin != nil {
+			w.object("%s was committed again as %s", twin, r)
+		}
+		if w.byID[r.EventID] = r; r.Family != schema.Erased {
+			continue
+		}
+		if erased := w.row(schema.Family(r.Subject), r.ErasedSequence); erased == nil || !w.condemned[erased.RunID] {
+			w.object("%s %d was erased, which nobody asked for", r.Subject, r.ErasedSequence)
+		} else {
+			erased.erased = w.now
+		}
+	}
+}
+
+// row returns nil for a sequence that has not been given out.
+func (w *witness) row(family schema.Family, sequence int64) *row {
+	if rows := w.rows[family]; sequence >= 1 && sequence <= int64(len(rows)) {
+		return rows[sequence-1]
+	}
+	return nil
+}
+
+// committed returns the row that a record is a true copy of, and otherwise objects.
+func (w *witness) committed(where string, record *schema.Record) *row {
+	r := w.row(record.Family, record.Sequence)
+	if r == nil || r.EventID != record.EventID || r.OccurredAt != record.OccurredAt || r.RunID != record.RunID {
+		w.object("%s has %s, which was never committed", where, &row{Record: *record})
+		return nil
+	}
+	return r
+}
+
+// glob returns the ids that read_parquet('<family>/*/*.parquet') sees.
+func (w *witness) glob(family schema.Family) map[string]bool {
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(w.objects)) {
+		if !strings.HasPrefix(key, string(family)+"/") {
+			continue
+		}
+		for _, record := range w.objects[key].records {
+			if r := w.committed(key, record); r != nil && seen[r.EventID] {
+				w.object("the glob has %s twice, once in %s", r, key)
+			} else if !strings.Contains(key, "/dt="+record.OccurredAt.Day().String()+"/") {
+				w.object("%s has a row of another day", key)
+			}
+			seen[record.EventID] = true
+		}
+	}
+	return seen
+}
