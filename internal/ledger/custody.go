@@ -34,7 +34,7 @@ var errOnlyCopy = errors.New("it holds records that no file of the ledger has, s
 
 // release returns nil if every row has expired, is in a file of the view, or was erased under a warrant.
 func (c *custody) release(ctx context.Context, key string, records []*schema.Record) error {
-	cutoff := c.view.deletionCutoff()
+	cutoff := c.view.deletionCutoff().Add(clockSpread) // a process with a faster clock may have expired the files
 	for _, r := range records {
 		if partitionOf(r).expiredAt(cutoff) {
 			continue

@@ -25,7 +25,9 @@ func (f *folder) publish(ctx context.Context, v *View) (*View, error) {
 		copied, err := f.copyToTarget(ctx, keeper, p)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if errors.Is(err, errMissing) && p.Day.End() < v.Cutoff() {
+		// After an erasure, the file under the final name cannot stand in for the staged one.
+		gone := errors.Is(err, errMissing) || errors.Is(err, errOtherFile) && p.Family.Expires()
+		if gone && p.Day.End() < v.Cutoff() {
 			change.replace([]*Part{p}) // lifecycle rules came before maintenance
 			return nil
 		}

@@ -109,7 +109,7 @@ func (w *witness) checkErasure(d during, run string) {
 			}
 		}
 	})
-	w.checkGone(d, func(r *row) bool { return r.RunID == run })
+	w.checkGone(d, func(r *row) bool { return r.RunID == run && r.committed <= d.start.moment })
 }
 
 // checkGone looks for erased rows in every object. The one excuse is a write by

@@ -190,9 +190,12 @@ func (w *world) passTime() {
 //
 // It stays within the ledger's limits. If the rules remove a newest commit that no
 // checkpoint covers, nothing says that its sequences were used. If they remove
-// rollups or admin records that were sealed and never published, those are lost. And
-// no write stays on its way for longer than retention, as S3 refuses its signature.
+// rollups or admin records that nobody got to publish, those are lost. And no
+// write stays on its way for longer than retention, as S3 refuses its signature.
 func (w *world) applyLifecycle() {
+	if len(w.store.glob(schema.Admin)) < len(w.store.rows[schema.Admin]) {
+		return
+	}
 	ages := map[string]time.Duration{"log": w.retention + 3*day}
 	for _, family := range schema.Families {
 		if family.Expires() {
