@@ -100,8 +100,7 @@ type entry struct {
 }
 
 func (e *entry) encode() ([]byte, error) {
-	data, _, err := table.Encode(table.UsedColumns(schema.Columns, e.records), e.records, string(marshal(e)))
-	return data, err
+	return table.EncodeMixed(e.records, string(marshal(e)))
 }
 
 func decodeEntry(number int64, data []byte) (*entry, error) {

@@ -39,7 +39,7 @@ func FuzzCheckpoint(f *testing.F) {
 func FuzzCommit(f *testing.F) {
 	f.Add(string(marshal(sampleEntry())))
 	f.Fuzz(func(t *testing.T, header string) {
-		data, _, err := table.Encode(table.UsedColumns(schema.Columns, nil), nil, header)
+		data, err := table.EncodeMixed(nil, header)
 		if err != nil {
 			t.Skip()
 		}

@@ -23,6 +23,9 @@ type index struct {
 	covered map[Partition]sequences
 	// limit is the size at which the days that a batch does not need are dropped.
 	limit int
+	// sifted holds the entries of the last batch, which was sifted after the commit numbered base.
+	sifted map[idKey]indexed
+	base   int64
 }
 
 type sequences struct{ first, last int64 }
@@ -97,6 +100,7 @@ func (x *index) cover(ctx context.Context, v *View, records []schema.Record) err
 		*x = index{epoch: v.Epoch, entries: map[idKey]indexed{}, covered: map[Partition]sequences{}}
 	}
 	needed := neededSequences(v, records)
+	x.base = v.Number
 	x.shrink(needed)
 	var unread []*Part
 	for _, family := range schema.Families {
@@ -162,28 +166,25 @@ func (x *index) shrink(needed map[Partition]int64) {
 
 // learnCommit adds the rows of the commit that made the view, so that they need not be read back once they are folded.
 func (x *index) learnCommit(v *View) {
-	if x.epoch == "" && v.Number == 1 {
-		x.epoch = v.Epoch
+	if x.base != v.Number-1 {
+		return // another batch has been sifted since, and has read them
 	}
-	before := maps.Clone(v.Heads)
-	added := where(v.unfolded, func(p *Part) bool { return p.commit == v.Number })
-	for _, p := range added {
-		before[p.Family] -= int64(p.Rows)
+	for key, entry := range x.sifted {
+		x.keep(key, entry)
 	}
-	for _, p := range added {
-		if have, ok := x.covered[p.Partition]; ok && have.last == before[p.Family] {
-			for _, r := range p.records {
-				x.learn(p, r)
-			}
-			x.covered[p.Partition] = sequences{have.first, v.Heads[p.Family]}
+	for _, group := range v.Groups {
+		if have, ok := x.covered[group.Partition]; ok {
+			x.covered[group.Partition] = sequences{have.first, v.Heads[group.Family]}
 		}
 	}
+	x.epoch = v.Epoch // the first commit begins one
 }
 
 // sift decides each record's fate, and returns those to store, with the durations of those that finish something.
 func (x *index) sift(cutoff schema.Millis, records []schema.Record) ([]Fate, []*schema.Record) {
 	fates, fresh := make([]Fate, len(records)), make([]*schema.Record, 0, len(records))
 	batch := make(map[idKey]indexed, len(records)*3/2)
+	x.sifted = batch
 	find := func(key idKey) (indexed, bool) {
 		entry, found := batch[key]
 		if !found {

@@ -30,14 +30,27 @@ const (
 // Below this many rows, dictionaries, statistics and compression cost more than they save.
 const fewRows = 32
 
-// Encode returns the records as a Parquet file with these columns, and the file's checksum.
+// Encode returns the records as a compact Parquet file with these columns, and the file's checksum.
 func Encode(columns []*schema.Column, records []*schema.Record, note string) (data []byte, sum [sha256.Size]byte, err error) {
+	return encode(columns, records, note, compact(columns))
+}
+
+// EncodeMixed is for short-lived files of any families. It leaves out unused columns, and takes half the time for twice the size.
+func EncodeMixed(records []*schema.Record, note string) ([]byte, error) {
+	data, _, err := encode(usedColumns(schema.Columns, records), records, note, plain(parquet.WithCompression(compress.Codecs.Snappy)))
+	return data, err
+}
+
+func encode(columns []*schema.Column, records []*schema.Record, note string, properties *parquet.WriterProperties) (data []byte, sum [sha256.Size]byte, err error) {
+	if len(records) < fewRows {
+		properties = plain()
+	}
 	root, err := parquetSchema(schema.ArrowSchema(columns))
 	if err != nil {
 		return nil, sum, err
 	}
 	var buffer bytes.Buffer
-	out, err := file.NewParquetWriterWithError(&buffer, root, file.WithWriterProps(properties(columns, len(records))))
+	out, err := file.NewParquetWriterWithError(&buffer, root, file.WithWriterProps(properties))
 	if err != nil {
 		return nil, sum, err
 	}
@@ -57,17 +70,18 @@ func Encode(columns []*schema.Column, records []*schema.Record, note string) (da
 	return buffer.Bytes(), sum, nil
 }
 
-func properties(columns []*schema.Column, rows int) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{parquet.WithDictionaryDefault(false), parquet.WithStats(false), parquet.WithBatchSize(8192)}
-	if rows >= fewRows {
-		options = append(options, parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1))
-		for _, column := range columns {
-			// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
-			options = append(options, parquet.WithStatsFor(column.Name, column.Required),
-				parquet.WithDictionaryFor(column.Name, column.Type == schema.Text && !column.Unique))
-		}
+func plain(options ...parquet.WriterProperty) *parquet.WriterProperties {
+	return parquet.NewWriterProperties(append(options, parquet.WithDictionaryDefault(false), parquet.WithStats(false))...)
+}
+
+func compact(columns []*schema.Column) *parquet.WriterProperties {
+	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1)}
+	for _, column := range columns {
+		// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
+		options = append(options, parquet.WithStatsFor(column.Name, column.Required),
+			parquet.WithDictionaryFor(column.Name, column.Type == schema.Text && !column.Unique))
 	}
-	return parquet.NewWriterProperties(options...)
+	return plain(options...)
 }
 
 // parquetSchema stands in for pqarrow.ToParquet, whose package would link gRPC into every gateway.

@@ -21,7 +21,7 @@ func NewStream(out io.Writer, columns []*schema.Column) (*Stream, error) {
 		return nil, err
 	}
 	// The wrapper hides any Close method, which the Parquet writer would call.
-	writer, err := file.NewParquetWriterWithError(struct{ io.Writer }{out}, root, file.WithWriterProps(properties(columns, fewRows)))
+	writer, err := file.NewParquetWriterWithError(struct{ io.Writer }{out}, root, file.WithWriterProps(compact(columns)))
 	return &Stream{writer, columns}, err
 }
 

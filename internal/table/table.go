@@ -87,7 +87,7 @@ func (t *Table) Size() int {
 // Of holds records of one family as a table.
 func Of(family schema.Family, records []*schema.Record) *Table {
 	t := &Table{family: family, rows: len(records)}
-	for _, column := range UsedColumns(family.Columns(), records) {
+	for _, column := range usedColumns(family.Columns(), records) {
 		if column.Type == schema.Text {
 			texts := newTextBuilder(column, len(records))
 			for row, r := range records {
@@ -109,8 +109,8 @@ func Of(family schema.Family, records []*schema.Record) *Table {
 	return t
 }
 
-// UsedColumns leaves out the columns that are NULL in every record.
-func UsedColumns(columns []*schema.Column, records []*schema.Record) []*schema.Column {
+// usedColumns leaves out the columns that are NULL in every record.
+func usedColumns(columns []*schema.Column, records []*schema.Record) []*schema.Column {
 	return slices.DeleteFunc(slices.Clone(columns), func(column *schema.Column) bool {
 		return !column.Required && !slices.ContainsFunc(records, func(r *schema.Record) bool { return !column.IsNull(r) })
 	})
