@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -32,6 +33,9 @@ type committer struct {
 	notice *schema.Record
 	// records is reused by each commit.
 	records []schema.Record
+	// folding is held during upkeep, and ahead counts the records committed since that began.
+	folding sync.Mutex
+	ahead   int
 }
 
 func (c *committer) run(ctx context.Context) {
@@ -101,15 +105,34 @@ func (c *committer) commit(ctx context.Context) error {
 		told, c.notice = *c.notice.Count, nil
 	}
 	c.queue.settle(g, wrote, told)
-	if wrote {
-		c.warn(ctx, "a checkpoint failed", c.ledger.Upkeep(ctx))
-	}
-	for _, r := range g.requests {
-		if r.flush {
-			r.done <- nil
-		}
+	flushes := slices.DeleteFunc(g.requests, func(r *request) bool { return !r.flush })
+	c.upkeep(ctx, len(flushes) > 0)
+	for _, r := range flushes {
+		r.done <- nil
 	}
 	return nil
+}
+
+// mostAhead is how many records may be committed during one fold. They are all in memory until the next.
+const mostAhead = ledger.MaxBatch
+
+// upkeep lets the ledger fold beside the commits that follow, unless a flush must see that finished.
+func (c *committer) upkeep(ctx context.Context, finish bool) {
+	if finish || c.ahead > mostAhead {
+		c.folding.Lock()
+	} else if !c.folding.TryLock() {
+		return
+	}
+	c.ahead = 0
+	fold := func() {
+		defer c.folding.Unlock()
+		c.warn(ctx, "a checkpoint failed", c.ledger.Upkeep(ctx))
+	}
+	if finish {
+		fold()
+	} else {
+		c.committing.Go(fold)
+	}
 }
 
 // store commits a group and gives each entry its fate. It reports whether anything was new.
@@ -146,6 +169,7 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 	if err != nil {
 		return false, err
 	}
+	c.ahead += len(fates)
 	for i, e := range entries {
 		e.fate = fates[i]
 	}

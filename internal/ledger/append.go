@@ -98,7 +98,7 @@ func (l *Ledger) noteCommit(ctx context.Context, after *View) {
 		l.committing.Release(1)
 	}
 	if after.dueToFold() {
-		l.foldDue.Store(true)
+		l.foldDue.Store(after.Number)
 	}
 }
 

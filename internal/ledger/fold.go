@@ -27,18 +27,23 @@ const (
 
 // dueToFold is true for one commit in a row of them, so that one of many writers folds.
 func (v *View) dueToFold() bool {
+	return v.logIsFull() || (v.Number-v.Generation)%foldAfterCommits == 0
+}
+
+func (v *View) logIsFull() bool {
 	rows := 0
 	for _, p := range v.unfolded {
 		if rows += p.Rows; p.Family == schema.Admin {
 			return true // admin records outlive the log, so they do not wait in it
 		}
 	}
-	return rows >= foldAfterRows || (v.Number-v.Generation)%foldAfterCommits == 0
+	return rows >= foldAfterRows
 }
 
 // Upkeep folds the log if a commit of this process has made that due, and otherwise makes no request.
 func (l *Ledger) Upkeep(ctx context.Context) error {
-	if !l.foldDue.Swap(false) {
+	due, v := l.foldDue.Swap(0), l.cached()
+	if due == 0 || v.Generation > due && !v.logIsFull() {
 		return nil
 	}
 	_, err := l.tidy(ctx, pass{})

@@ -68,7 +68,8 @@ type Ledger struct {
 
 	// folding keeps a process from racing itself to fold.
 	folding *semaphore.Weighted
-	foldDue atomic.Bool
+	// foldDue is the number of a commit that called for a fold, or zero.
+	foldDue atomic.Int64
 }
 
 // New returns a handle on the ledger in a store. It makes no request.

@@ -32,12 +32,13 @@ const fewRows = 32
 
 // Encode returns the records as a compact Parquet file with these columns, and the file's checksum.
 func Encode(columns []*schema.Column, records []*schema.Record, note string) (data []byte, sum [sha256.Size]byte, err error) {
-	return encode(columns, records, note, compact(columns))
+	return encode(columns, records, note, compact(columns, compress.Codecs.Zstd))
 }
 
-// EncodeMixed is for short-lived files of any families. It leaves out unused columns, and takes half the time for twice the size.
+// EncodeMixed is for short-lived files of any families. It leaves out unused columns and compression, which is a third of the time.
 func EncodeMixed(records []*schema.Record, note string) ([]byte, error) {
-	data, _, err := encode(usedColumns(schema.Columns, records), records, note, plain(parquet.WithCompression(compress.Codecs.Snappy)))
+	columns := usedColumns(schema.Columns, records)
+	data, _, err := encode(columns, records, note, compact(columns, compress.Codecs.Uncompressed))
 	return data, err
 }
 
@@ -74,8 +75,8 @@ func plain(options ...parquet.WriterProperty) *parquet.WriterProperties {
 	return parquet.NewWriterProperties(append(options, parquet.WithDictionaryDefault(false), parquet.WithStats(false))...)
 }
 
-func compact(columns []*schema.Column) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1)}
+func compact(columns []*schema.Column, codec compress.Compression) *parquet.WriterProperties {
+	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1)}
 	for _, column := range columns {
 		// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
 		options = append(options, parquet.WithStatsFor(column.Name, column.Required),

@@ -3,6 +3,7 @@ package table
 import (
 	"io"
 
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
 	"github.com/auditlake/auditlake/schema"
@@ -21,7 +22,7 @@ func NewStream(out io.Writer, columns []*schema.Column) (*Stream, error) {
 		return nil, err
 	}
 	// The wrapper hides any Close method, which the Parquet writer would call.
-	writer, err := file.NewParquetWriterWithError(struct{ io.Writer }{out}, root, file.WithWriterProps(compact(columns)))
+	writer, err := file.NewParquetWriterWithError(struct{ io.Writer }{out}, root, file.WithWriterProps(compact(columns, compress.Codecs.Zstd)))
 	return &Stream{writer, columns}, err
 }
 
