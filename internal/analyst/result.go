@@ -93,25 +93,33 @@ func (q *Query) stream(ctx context.Context, columns, format string, read func(io
 	if err != nil {
 		return err
 	}
-	defer in.Close()
+	// After a failure DuckDB may hold the pipe, and write to it, until the database is
+	// closed. So the pipe is drained to its end, and read gets a relay that can be cut short.
+	result, relay := io.Pipe()
+	go func() {
+		_, err := io.Copy(relay, in)
+		relay.CloseWithError(err)
+		_, _ = io.Copy(io.Discard, in)
+		_ = in.Close()
+	}()
 	//nolint:gosec // running the user's SQL is the job
 	statement := fmt.Sprintf("COPY (SELECT %s FROM (%s)) TO '/dev/fd/%d' (%s, USE_TMP_FILE false)", columns, q.text, pipe.Fd(), format)
 	running, stop := context.WithCancel(ctx)
-	defer stop()
-	ended := make(chan error, 1)
+	ended := make(chan error)
 	go func() {
 		_, err := q.conn.ExecContext(running, statement)
-		ended <- errors.Join(err, pipe.Close())
+		if err != nil {
+			err = interrupted(ctx, withoutExcerpt(err))
+			relay.CloseWithError(err)
+		}
+		_ = pipe.Close()
+		ended <- err
 	}()
-	readErr := read(in)
-	if readErr != nil && !errors.Is(readErr, io.ErrUnexpectedEOF) {
-		stop()
-		_, _ = io.Copy(io.Discard, in) // DuckDB cannot stop while a write blocks it
-		<-ended
-		return readErr
-	}
-	if err := <-ended; err != nil {
-		return interrupted(ctx, withoutExcerpt(err))
+	readErr := read(result)
+	_ = result.Close()
+	stop()
+	if err := <-ended; readErr == nil || errors.Is(readErr, err) {
+		return err
 	}
 	return readErr
 }
