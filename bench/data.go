@@ -18,7 +18,6 @@ type dataset struct {
 	store string
 	// runs holds the starts of some runs, from all over the month.
 	runs []writer.Event
-	size int
 }
 
 func (b *bench) month(events int) iter.Seq[sample.Item] {
@@ -32,12 +31,17 @@ func (b *bench) openWriter(store string) *writer.Writer {
 	return must(writer.Open(b.ctx, writer.Config{Store: store, Messages: writer.MessagesAll, ExecutionIdentity: true, KeyFile: b.folder + "/key"}))
 }
 
-// dataset returns a maintained ledger, with a few commits after its checkpoint as a live one has.
+// dataset returns a maintained ledger, with 16 commits after its checkpoint as a live one has.
 func (b *bench) dataset(events int) *dataset {
 	if d := b.made[events]; d != nil {
+		l := ledger.New(objstore.Folder(d.store), ledger.Options{})
+		must(l.Maintain(b.ctx))
+		for range 16 {
+			must(l.Append(b.ctx, ledger.Batch{Records: []schema.Record{b.record()}}))
+		}
 		return d
 	}
-	d := &dataset{store: b.newStore(), size: events}
+	d := &dataset{store: b.newStore()}
 	w := b.openWriter(d.store)
 	var batch []writer.Input
 	for item := range b.month(events) {
@@ -51,13 +55,8 @@ func (b *bench) dataset(events int) *dataset {
 	}
 	must(w.Append(b.ctx, batch...))
 	check(w.Close(b.ctx))
-	l := ledger.New(objstore.Folder(d.store), ledger.Options{})
-	must(l.Maintain(b.ctx))
-	for range 16 {
-		must(l.Append(b.ctx, ledger.Batch{Records: []schema.Record{b.record()}}))
-	}
 	b.made[events] = d
-	return d
+	return b.dataset(events)
 }
 
 func (b *bench) event() writer.Event {

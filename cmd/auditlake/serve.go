@@ -146,6 +146,7 @@ func (s *serving) answer(ctx context.Context) error {
 	}
 	store = objstore.Intercept(store, s.telemetry.CountStore)
 	l := s.Ledger(store)
+	collectOften()
 	reader := service.NewReader(l, s.Settings)
 	s.methods, s.ready = reader.Methods(), reader.Ready
 	s.closers = append(s.closers, func(context.Context) error { return reader.Close() })

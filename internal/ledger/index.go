@@ -149,7 +149,7 @@ func neededSequences(v *View, records []schema.Record) map[Partition]int64 {
 	return needed
 }
 
-const leastIndexLimit = 300_000
+const leastIndexLimit = 2 * recentRows
 
 func (x *index) shrink(needed map[Partition]int64) {
 	if len(x.entries) < max(x.limit, leastIndexLimit) {
@@ -159,9 +159,15 @@ func (x *index) shrink(needed map[Partition]int64) {
 	for partition := range needed {
 		days[partition.Day] = true
 	}
-	maps.DeleteFunc(x.entries, func(_ idKey, entry indexed) bool { return !days[entry.at.Day()] })
+	kept := map[idKey]indexed{} // a map that is deleted from goes on growing
+	for key, entry := range x.entries {
+		if days[entry.at.Day()] {
+			kept[key] = entry
+		}
+	}
+	x.entries = kept
 	maps.DeleteFunc(x.covered, func(partition Partition, _ sequences) bool { return !days[partition.Day] })
-	x.limit = len(x.entries) * 3 / 2
+	x.limit = len(kept) * 3 / 2
 }
 
 // learnCommit adds the rows of the commit that made the view, so that they need not be read back once they are folded.
@@ -183,7 +189,7 @@ func (x *index) learnCommit(v *View) {
 // sift decides each record's fate, and returns those to store, with the durations of those that finish something.
 func (x *index) sift(cutoff schema.Millis, records []schema.Record) ([]Fate, []*schema.Record) {
 	fates, fresh := make([]Fate, len(records)), make([]*schema.Record, 0, len(records))
-	batch := make(map[idKey]indexed, len(records)*3/2)
+	batch := make(map[idKey]indexed, len(records))
 	x.sifted = batch
 	find := func(key idKey) (indexed, bool) {
 		entry, found := batch[key]
@@ -211,8 +217,10 @@ func (x *index) sift(cutoff schema.Millis, records []schema.Record) ([]Fate, []*
 			if isStart(r) {
 				batch[startKey(r)] = entry
 			} else if r.DurationMs == nil && (r.Action == schema.RunFinished || r.Action == schema.ToolFinished) {
-				if start, found := find(startKey(r)); found && start.at <= r.OccurredAt {
+				key := startKey(r)
+				if start, found := find(key); found && start.at <= r.OccurredAt {
 					r.DurationMs = new(int64(r.OccurredAt - start.at))
+					delete(batch, key) // most starts need never enter the index
 				}
 			}
 		}

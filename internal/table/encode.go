@@ -27,6 +27,9 @@ const (
 	checksumKey = "auditlake.checksum"
 )
 
+// pageBytes is small, because every column of a file has a page in memory at once.
+const pageBytes = 128 << 10
+
 // Below this many rows, dictionaries, statistics and compression cost more than they save.
 const fewRows = 32
 
@@ -76,7 +79,7 @@ func plain(options ...parquet.WriterProperty) *parquet.WriterProperties {
 }
 
 func compact(columns []*schema.Column, codec compress.Compression) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1)}
+	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1), parquet.WithDataPageSize(pageBytes)}
 	for _, column := range columns {
 		// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
 		options = append(options, parquet.WithStatsFor(column.Name, column.Required),
