@@ -107,15 +107,11 @@ func (b *bench) plainGlob(store string) time.Duration {
 	})
 }
 
-// coldly returns the median time of a new process, the most round trips in sequence, and the peak memory.
-func (b *bench) coldly(at place, s shape, d *dataset) (took time.Duration, trips, megabytes int) {
+// coldly returns the median time of a new process, and the most round trips in sequence.
+func (b *bench) coldly(at place, s shape, d *dataset) (took time.Duration, trips int) {
 	took = median(9, func() (took time.Duration) {
 		_, args := s.request(b.anyRun(d))
-		run := func() {
-			var peak int
-			took, peak = b.run(at, append(args, "--json")...)
-			megabytes = max(megabytes, peak)
-		}
+		run := func() { took, _ = b.run(at, append(args, "--json")...) }
 		if at.s3 == nil {
 			run()
 		} else {
@@ -124,7 +120,7 @@ func (b *bench) coldly(at place, s shape, d *dataset) (took time.Duration, trips
 		}
 		return took
 	})
-	return took, trips, megabytes
+	return took, trips
 }
 
 func (b *bench) cold() {
@@ -133,8 +129,8 @@ func (b *bench) cold() {
 	defer s3.s3.Close()
 	heading("Cold, 100,000 events, from process start", "Command, folder", "Command, S3", "Lambda emulator, S3", "Round trips in sequence")
 	for _, s := range shapes {
-		onFolder, _, _ := b.coldly(place{store: d.store}, s, d)
-		onS3, trips, _ := b.coldly(s3, s, d)
+		onFolder, _ := b.coldly(place{store: d.store}, s, d)
+		onS3, trips := b.coldly(s3, s, d)
 		row(s.name, ms(onFolder), ms(onS3), ms(median(3, func() time.Duration {
 			function := b.emulate("query", s3)
 			defer function.stop()
@@ -150,8 +146,8 @@ func (b *bench) scale() {
 		variables := []string{fmt.Sprint("AUDITLAKE_ACTIVITY_CAP=", c.cap)}
 		s3 := b.onS3(d.store)
 		s3.variables = variables
-		newest, _, _ := b.coldly(s3, newestPage, d)
-		run, _, _ := b.coldly(s3, runLookup, d)
+		newest, _ := b.coldly(s3, newestPage, d)
+		run, _ := b.coldly(s3, runLookup, d)
 		s3.s3.Close()
 
 		server := b.serve(place{store: d.store, variables: variables})

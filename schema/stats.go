@@ -88,7 +88,7 @@ func (p *StatsParams) Normalize() error {
 // StatsResult is the answer of audit.stats, ordered by period and then by group.
 type StatsResult struct {
 	Rows []StatsRow `json:"rows"`
-	// RetainedFrom is the time of the oldest event that a list can still return.
+	// RetainedFrom is a time before which no list can return an event, because of retention or the cap.
 	RetainedFrom Millis `json:"retainedFrom"`
 }
 

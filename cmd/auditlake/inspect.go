@@ -25,9 +25,6 @@ func newInspectCommand() *cobra.Command {
   auditlake inspect --store ledger --execution EXECUTION_ID --json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := refuseEmptyFlags(command); err != nil {
-				return err
-			}
 			from, err := openSource(command, s)
 			if err != nil {
 				return err

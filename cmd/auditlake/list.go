@@ -25,9 +25,6 @@ func newListCommand() *cobra.Command {
   auditlake list --url https://example.com --kind message --all`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := refuseEmptyFlags(command); err != nil {
-				return err
-			}
 			from, err := openSource(command, s)
 			if err != nil {
 				return err

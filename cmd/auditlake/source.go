@@ -89,6 +89,9 @@ func declareSource(command *cobra.Command, s *settings.Settings) {
 }
 
 func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
+	if err := refuseEmptyFlags(command); err != nil {
+		return nil, err
+	}
 	if remote, err := usesURL(command, s); err != nil {
 		return nil, err
 	} else if remote {

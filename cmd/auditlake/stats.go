@@ -28,9 +28,6 @@ func newStatsCommand() *cobra.Command {
   auditlake stats --url https://example.com --direction outbound --group-by channel,status --json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := refuseEmptyFlags(command); err != nil {
-				return err
-			}
 			params, err := statsParams(filters, bucket, groupBy)
 			if err != nil {
 				return err

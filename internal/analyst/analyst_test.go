@@ -86,7 +86,7 @@ func TestStatsEqualSQLOverTheRawRowsAlsoAfterTheyExpire(t *testing.T) {
 		FROM activity WHERE kind = 'tool_action' GROUP BY ALL ORDER BY ALL`)
 	const counts = "SELECT * EXCLUDE (sequence, records), sum(records) FROM rollups GROUP BY ALL ORDER BY ALL"
 	rollups := ask(t, s, counts)
-	engine := stats.New(s.Ledger)
+	engine := stats.New(s.Ledger, schema.DefaultCaps)
 	defer engine.Close()
 	for range 2 {
 		result, err := engine.Stats(t.Context(), schema.StatsParams{Bucket: "day", GroupBy: []schema.Dimension{"toolName"}, StatsGroup: schema.StatsGroup{Kind: schema.KindToolAction}})

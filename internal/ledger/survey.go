@@ -139,7 +139,7 @@ func (s *survey) addCheckpoint(ctx context.Context, key string) error {
 		return damaged(key, errors.New("it has been edited"))
 	case known && link.hash != v.hash, !known && followed && next.Prev != v.hash:
 		return damaged(key, errors.New("it is forged: the log has another commit of that number"))
-	case !known && ahead && !(v.outlived(v.At) && v.outlived(s.newest.Link.At)):
+	case !known && ahead && !v.outlived(max(v.At, s.newest.Link.At)):
 		s.fault(logKey(v.Number), "it is missing, unless the checkpoint of that number is forged")
 		return damaged(key, errors.New("it is forged, unless its commit is missing from the log"))
 	case !known && !v.outlived(v.At):

@@ -23,7 +23,7 @@ type Reader struct {
 
 // NewReader makes no request. The reader must be closed.
 func NewReader(l *ledger.Ledger, s *settings.Settings) *Reader {
-	return &Reader{ledger: l, engine: query.New(l, query.Options{Caps: s.Caps, Memory: s.Memory}), stats: stats.New(l)}
+	return &Reader{ledger: l, engine: query.New(l, query.Options{Caps: s.Caps, Memory: s.Memory}), stats: stats.New(l, s.Caps)}
 }
 
 // Methods returns the read methods by name.

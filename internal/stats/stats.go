@@ -22,6 +22,8 @@ const (
 // Engine computes the statistics of one ledger. It is safe for concurrent use.
 type Engine struct {
 	ledger *ledger.Ledger
+	// listed is the activity cap, which the figures ignore.
+	listed int64
 
 	mu     sync.Mutex
 	closed bool
@@ -30,7 +32,7 @@ type Engine struct {
 }
 
 // New starts nothing until the first call. The engine must be closed.
-func New(l *ledger.Ledger) *Engine { return &Engine{ledger: l} }
+func New(l *ledger.Ledger, caps schema.Caps) *Engine { return &Engine{ledger: l, listed: caps.Activity} }
 
 func (e *Engine) start(ctx context.Context) error {
 	e.mu.Lock()
@@ -74,11 +76,25 @@ func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema
 	}
 	hours := RangeOf(p.After, p.Before).Hours()
 	err = e.ledger.WithView(ctx, func(v *ledger.View) error {
-		result.RetainedFrom = v.Cutoff()
+		result.RetainedFrom = e.listedFrom(v)
 		return e.folder.With(ctx, files(e.ledger, v, hours), func(paths []string) (err error) {
 			result.Rows, err = e.count(ctx, paths, p, hours)
 			return err
 		})
 	})
 	return result, err
+}
+
+// listedFrom returns a time before which retention or the cap hides every event.
+func (e *Engine) listedFrom(v *ledger.View) schema.Millis {
+	hidden, from := v.Heads[schema.Activity]-e.listed, schema.Millis(schema.MaxSafeInteger)
+	for _, p := range v.Parts(schema.Activity) {
+		if p.Last > hidden {
+			from = min(from, p.Oldest)
+		}
+	}
+	if hidden <= 0 || from == schema.MaxSafeInteger {
+		return v.Cutoff()
+	}
+	return max(v.Cutoff(), from)
 }

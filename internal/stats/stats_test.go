@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/stats"
 	"github.com/auditlake/auditlake/internal/stats/statstest"
@@ -27,7 +28,7 @@ import (
 const day = 24 * time.Hour
 
 func engineOn(t testing.TB, l *ledger.Ledger) *stats.Engine {
-	engine := stats.New(l)
+	engine := stats.New(l, schema.DefaultCaps)
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 	return engine
 }
@@ -177,7 +178,7 @@ func TestFilesAreFetchedOnceIntoAFolderThatCloseRemoves(t *testing.T) {
 			files.Add(1)
 		}
 		return send()
-	}), ledger.Options{Now: s.Clock.Now}))
+	}), ledger.Options{Now: s.Clock.Now}), schema.DefaultCaps)
 	assert.Empty(t, folders())
 
 	rowsOf(t, engine, schema.StatsParams{After: new(s.Ago(time.Hour * 10))})
@@ -217,7 +218,7 @@ func BenchmarkYear(b *testing.B) {
 	}
 	b.Run("cold", func(b *testing.B) {
 		for b.Loop() {
-			engine := stats.New(ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}))
+			engine := stats.New(ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}), schema.DefaultCaps)
 			rowsOf(b, engine, schema.StatsParams{Bucket: "month"})
 			require.NoError(b, engine.Close())
 		}
@@ -233,4 +234,15 @@ func BenchmarkYear(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestFiguresIgnoreTheCapAndSayWhereListsEnd(t *testing.T) {
+	r := ledgertest.New(t)
+	r.Write(r.Event("hidden", 9*day), r.Event("listed", 3*day), r.Event("listed", 0))
+	engine := stats.New(r.Ledger, schema.Caps{Activity: 2})
+	defer engine.Close()
+	result, err := engine.Stats(t.Context(), schema.StatsParams{})
+	require.NoError(t, err)
+	assert.EqualValues(t, 3, result.Rows[0].Count)
+	assert.Equal(t, schema.MillisOf(r.Now().Add(-3*day)), result.RetainedFrom)
 }
