@@ -155,7 +155,7 @@ func TestTheSimulationObjectsToABrokenProtocol(t *testing.T) {
 				return w.store.Create(ctx, key, data)
 			}
 		}},
-		{"erasure leaves the log as it is", "still holds the erased", 10, func(_ *world, s *sabotaged) { s.swap = inLog }},
+		{"erasure leaves the log as it is", "still holds the erased", 14, func(_ *world, s *sabotaged) { s.swap = inLog }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var all []string
