@@ -11,8 +11,8 @@ locals {
   # midnight, so these outlive their last row.
   day_folders = ["activity", "executions", "progress", "decisions", "erased"]
   # These hold rows dated up to a day ahead, and a log object is needed for as long as
-  # the commits of up to twelve hours after it.
-  working_folders = ["log", "open", "aside"]
+  # the commits of up to thirteen hours after it. Admin records and rollups wait in open/ until they are published.
+  working_folders = concat(["log", "aside"], [for folder in local.day_folders : "open/${folder}"])
 
   # What is not named here is kept: ledger.json, checkpoints, history, admin, rollups and summaries.
   expiry_days = merge(
@@ -84,7 +84,7 @@ resource "aws_s3_bucket_lifecycle_configuration" "this" {
     for_each = local.expiry_days
 
     content {
-      id     = "expire-${basename(rule.key)}"
+      id     = "expire-${replace(trimsuffix(trimprefix(rule.key, local.ledger_prefix), "/"), "/", "-")}"
       status = "Enabled"
 
       filter {
