@@ -133,6 +133,7 @@ func TestS3SaysWhatToDo(t *testing.T) {
 		code, advice string
 	}{
 		{http.StatusNotFound, "NoSuchBucket", "bucket does not exist"},
+		{http.StatusBadRequest, "InvalidBucketName", "check the store setting"},
 		{http.StatusForbidden, "InvalidAccessKeyId", "AWS_ACCESS_KEY_ID"},
 		{http.StatusForbidden, "AccessDenied", "s3:ListBucket"},
 		{http.StatusMovedPermanently, "PermanentRedirect", "AWS_REGION"},
@@ -144,8 +145,20 @@ func TestS3SaysWhatToDo(t *testing.T) {
 	}
 }
 
+func TestS3SaysWhatToDoAboutItsEndpoint(t *testing.T) {
+	t.Setenv("AWS_MAX_ATTEMPTS", "1")
+	address := storetest.FreeAddress(t)
+	storetest.UseEndpoint(t, address)
+	_, err := objstore.Open(t.Context(), storetest.Location)
+	require.ErrorContains(t, err, "must start with http")
+
+	storetest.UseEndpoint(t, "http://"+address)
+	_, err = open(t, storetest.Location).List(t.Context(), "", "", 0)
+	assert.Regexp(t, `^list the store: the store cannot be reached \(.*refused\): check .*AWS_ENDPOINT_URL$`, err)
+}
+
 func TestOpenRefusesOtherLocations(t *testing.T) {
-	for _, location := range []string{"", "s3://", "s3:/bucket", "gs://bucket", "http://localhost:9000/bucket"} {
+	for _, location := range []string{"", "s3://", "s3:/bucket", "gs://bucket", "~/ledger", "http://localhost:9000/bucket"} {
 		_, err := objstore.Open(t.Context(), location)
 		assert.Error(t, err, location)
 	}

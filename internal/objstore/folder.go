@@ -2,6 +2,7 @@ package objstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ import (
 
 // Scratch is where a [Folder] writes an object before giving it its name. A
 // crash can leave a file there, which is listed so that upkeep can remove it.
-const Scratch = "tmp/"
+// Upkeep removes whatever is under this name, so it must be one that nobody else uses.
+const Scratch = ".auditlake-tmp/"
 
 const swapLock = ".lock"
 
@@ -103,7 +105,7 @@ func (f Folder) List(ctx context.Context, folder, after string, limit int) ([]Ob
 	}
 	entries, err := os.ReadDir(f.path(folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, folderError("list", folder, err)
+		return nil, folderError("list", cmp.Or(folder, "the store"), err)
 	}
 	var objects []Object
 	for _, entry := range entries {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -44,6 +45,9 @@ func openS3(ctx context.Context, location string) (Store, error) {
 	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(client))
 	if err != nil {
 		return nil, fmt.Errorf("read the AWS settings: %w", err)
+	}
+	if endpoint := settings.BaseEndpoint; endpoint != nil && !strings.Contains(*endpoint, "://") {
+		return nil, errors.New("AWS_ENDPOINT_URL must start with http:// or https://")
 	}
 	return &bucket{name: &name, prefix: prefix, client: s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
@@ -113,7 +117,7 @@ func (b *bucket) List(ctx context.Context, folder, after string, limit int) ([]O
 	for pages := s3.NewListObjectsV2Paginator(b.client, input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return nil, s3Error("list", folder, err)
+			return nil, s3Error("list", cmp.Or(folder, "the store"), err)
 		}
 		for _, object := range page.Contents {
 			key := strings.TrimPrefix(aws.ToString(object.Key), b.prefix)
@@ -148,6 +152,8 @@ func s3Error(verb, key string, err error) error {
 		return ErrNotFound
 	case "NoSuchBucket":
 		err = errors.New("the bucket does not exist: create it, or check the name in the store setting")
+	case "InvalidBucketName":
+		err = errors.New("the bucket's name is not valid: check the store setting")
 	case "AccessDenied", "Forbidden":
 		err = fmt.Errorf("%w: the AWS credentials need this permission on the bucket, and s3:ListBucket", ErrDenied)
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken":
@@ -157,6 +163,8 @@ func s3Error(verb, key string, err error) error {
 	case "":
 		if strings.Contains(err.Error(), "get credentials") { // the SDK has no type for this
 			err = errors.New("no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		} else if unsent, ok := errors.AsType[*url.Error](err); ok {
+			err = fmt.Errorf("the store cannot be reached (%w): check the network, AWS_REGION and AWS_ENDPOINT_URL", unsent.Err)
 		}
 	}
 	return fmt.Errorf("%s %s: %w", verb, key, err)

@@ -58,6 +58,8 @@ func Open(ctx context.Context, location string) (Store, error) {
 		return openS3(ctx, location[len("s3://"):])
 	case strings.Contains(location, "://") || strings.HasPrefix(location, "s3:/"):
 		return nil, fmt.Errorf("store %q is neither a folder nor s3://bucket/prefix; for an S3-compatible server also set AWS_ENDPOINT_URL", location)
+	case location == "~" || strings.HasPrefix(location, "~/"):
+		return nil, fmt.Errorf("store %q starts with a ~ that no shell has expanded: write the home folder out", location)
 	}
 	return Folder(location), nil
 }
