@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"compress/gzip"
 	"context"
+	"errors"
 	"io"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -181,8 +183,20 @@ func (s Source) scan(yield func(piece) bool) error {
 			return err
 		}
 	}
-	return scan(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), yield)
+	text := bufio.NewReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	if _, err := text.Peek(1); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if head, _ := text.Peek(min(text.Buffered(), 16)); binaryHead.Match(head) {
+		return errors.New("it is not JSON text: give UTF-8, or UTF-16 with a byte-order mark; for OpenClaw's database, use follow --sqlite")
+	}
+	return scan(text, yield)
 }
+
+// binaryHead matches the start of a file whose every line would be a fault. Leading NULs alone are those of a truncated log.
+var binaryHead = regexp.MustCompile(`^PAR1|[^\x00]\x00`)
 
 func (r *reader) take(ctx context.Context, p piece, at place) error {
 	r.count.Add(1)

@@ -65,6 +65,18 @@ func TestEverySpellingOfAFileHoldsTheSameRecords(t *testing.T) {
 	}
 }
 
+func TestABinaryFileIsOneFault(t *testing.T) {
+	unmarked, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(lines(raw("1"), raw("2")))
+	require.NoError(t, err)
+	for _, text := range []string{unmarked, "SQLite format 3\x00\na\nb", gzipped("PAR1\na\nb")} {
+		r := newRig(t)
+		_, faults := r.load(text, raw("3"))
+		require.Len(t, faults, 1)
+		assert.Contains(t, faults[0], "it is not JSON text")
+		assert.Equal(t, "3", r.runs())
+	}
+}
+
 func TestExportedEventsAreStoredOldestFirst(t *testing.T) {
 	frame := `{"type":"res","id":"7","ok":true,"payload":` + page(4, 3) + `}`
 	for name, files := range map[string][]string{
