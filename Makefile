@@ -1,4 +1,4 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+VERSION = $(shell sed -n 's/^const release = "\(.*\)"/\1/p' cmd/auditlake/root.go)
 PLATFORM = $(shell go env GOOS)-$(shell go env GOARCH)
 ARCHIVE = auditlake-$(VERSION)-$(PLATFORM)
 FUZZTIME ?= 20s
@@ -6,7 +6,7 @@ FUZZTIME ?= 20s
 .PHONY: build test race integration lint fuzz lambda dist bench clean
 
 build: ## dist/auditlake
-	go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/auditlake ./cmd/auditlake
+	go build -ldflags '-s -w' -o dist/auditlake ./cmd/auditlake
 
 test:
 	go test ./...
@@ -30,7 +30,7 @@ lambda: ## dist/query.zip, dist/ingest.zip and dist/maintain.zip
 
 dist: ## an archive for this platform, and its checksum
 	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
-	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(ARCHIVE)/auditlake ./cmd/auditlake
+	go build -trimpath -ldflags '-s -w' -o dist/$(ARCHIVE)/auditlake ./cmd/auditlake
 	cp -R README.md CHANGELOG.md LICENSE docs dist/$(ARCHIVE)/
 	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE) && shasum -a 256 $(ARCHIVE).tar.gz >SHA256SUMS
 

@@ -13,6 +13,7 @@ import (
 	"github.com/auditlake/auditlake/internal/demo"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/sample"
+	"github.com/auditlake/auditlake/internal/server"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -42,6 +43,11 @@ func runDemo(command *cobra.Command, s *serving) error {
 	if objstore.IsS3(s.Store) {
 		return misuse("demo writes only to a folder")
 	}
+	listener, err := server.Listen(s.listen, s.tls) // first, so that a port in use is not found only after the wait
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
 	if s.Store == "" {
 		temporary, err := os.MkdirTemp("", "auditlake-demo-")
 		if err != nil {
@@ -52,7 +58,7 @@ func runDemo(command *cobra.Command, s *serving) error {
 	}
 	now := time.Now()
 	stop := showWorking(command, "Writing a year of sample activity")
-	err := demo.Fill(command.Context(), s.Store, sample.Config{Seed: 1, From: now.AddDate(-1, 0, 0), To: now, Events: demoEvents})
+	err = demo.Fill(command.Context(), s.Store, sample.Config{Seed: 1, From: now.AddDate(-1, 0, 0), To: now, Events: demoEvents})
 	stop()
 	if errors.Is(err, demo.ErrOccupied) {
 		return usageError{err}
@@ -60,7 +66,7 @@ func runDemo(command *cobra.Command, s *serving) error {
 		return err
 	}
 	s.Maintenance, s.epilogue = writer.MaintenanceOff, suggestions(s.Store)
-	return s.run(command)
+	return s.run(command, listener)
 }
 
 func suggestions(store string) string {
@@ -69,7 +75,7 @@ To try in another terminal (in a checkout, auditlake is go run ./cmd/auditlake):
   export AUDITLAKE_STORE='%s'
   auditlake list --status failed --limit 10
   auditlake inspect --run %s
-  auditlake stats --kind tool_action --group-by toolName
+  auditlake stats --kind tool_action --group-by tool
   auditlake sql 'SELECT agent_id, count(*) FROM runs GROUP BY ALL'
 
 Stop with Ctrl-C.

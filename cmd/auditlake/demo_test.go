@@ -16,7 +16,7 @@ func TestDemoRefusesABucketAndAFolderInUse(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(used, "notes.txt"), nil, 0o600))
 	for store, want := range map[string]string{used: "new or empty folder", "s3://bucket/audit": "only to a folder"} {
 		var complaint strings.Builder
-		assert.Equal(t, exitUsage, run(t.Context(), []string{"demo", "--store", store}, nil, io.Discard, &complaint))
+		assert.Equal(t, exitUsage, run(t.Context(), []string{"demo", "--store", store, "--listen", "127.0.0.1:0"}, nil, io.Discard, &complaint))
 		assert.Contains(t, complaint.String(), want)
 	}
 }

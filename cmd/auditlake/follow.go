@@ -51,7 +51,7 @@ func newFollowCommand() *cobra.Command {
 		flags.StringVar(&f.gateway, "gateway", "", "the gateway's ws:// or wss:// `URL`")
 		flags.StringVar(&f.token, "gateway-token", "", "the gateway's `token`; OPENCLAW_GATEWAY_TOKEN keeps it off the command line")
 		flags.Var(settings.Duration(&f.interval), "interval", "pause between two looks at the source")
-		flags.StringVar(&f.listen, "listen", "", "`address` for /metrics, /healthz and /readyz (default: none)")
+		flags.Var(settings.Address(&f.listen), "listen", "address for /metrics, /healthz and /readyz (default: none)")
 	}, f.OriginFlags, f.UpkeepFlags)
 	return command
 }
@@ -87,7 +87,7 @@ func (f *following) run(command *cobra.Command) error {
 
 func (f *following) mirror(command *cobra.Command, source follow.Source) error {
 	ctx, log := command.Context(), newLogger(command.ErrOrStderr())
-	store, err := openStore(ctx, f.Settings)
+	store, err := openOrStart(ctx, f.Settings)
 	if err != nil {
 		return err
 	}

@@ -130,6 +130,37 @@ func TestErasureByPlatformIDCoversEveryKey(t *testing.T) {
 	assert.Regexp(t, `(?s)admin.key.rotated.*admin.records.erased`, succeed(t, "", "status"))
 }
 
+func TestOtherFilesInTheStoreAreLeftAlone(t *testing.T) {
+	store := t.TempDir()
+	t.Setenv("AUDITLAKE_STORE", store)
+	notes, longAgo := filepath.Join(store, "tmp", "notes.txt"), time.Now().AddDate(-1, 0, 0)
+	saveNotes := func() {
+		require.NoError(t, os.MkdirAll(filepath.Dir(notes), 0o700))
+		require.NoError(t, os.WriteFile(notes, nil, 0o600))
+		require.NoError(t, os.Chtimes(notes, longAgo, longAgo))
+	}
+	saveNotes()
+	for _, args := range [][]string{
+		{"ingest"}, {"serve", "--listen", "127.0.0.1:0"}, {"follow", "--once", "--gateway", "ws://" + storetest.FreeAddress(t), "--gateway-token", "t"},
+	} {
+		refuse(t, exitUsage, "holds other files and no ledger", args...)
+	}
+
+	require.NoError(t, os.RemoveAll(filepath.Dir(notes)))
+	succeed(t, finishedRuns(1), "ingest")
+	saveNotes()
+	succeed(t, "", "maintain")
+	assert.FileExists(t, notes)
+}
+
+func TestTheVersionIsTheChangelogsNewest(t *testing.T) {
+	changelog, err := os.ReadFile("../../CHANGELOG.md")
+	require.NoError(t, err)
+	_, entries, _ := strings.Cut(string(changelog), "\n## ")
+	assert.Equal(t, strings.Fields(entries)[0], release)
+	assert.Contains(t, succeed(t, "", "version"), "auditlake "+release)
+}
+
 func TestMistakesInUsage(t *testing.T) {
 	refuse(t, exitUsage, "no store is set", "list")
 	t.Setenv("AUDITLAKE_STORE", t.TempDir())
@@ -194,5 +225,9 @@ func TestServeSaysWhatStopsIt(t *testing.T) {
 	require.NoError(t, err)
 	defer taken.Close()
 	refuse(t, exitFailed, "--listen", "serve", "--store", t.TempDir(), "--listen", taken.Addr().String())
+	unfilled := filepath.Join(t.TempDir(), "demo")
+	refuse(t, exitFailed, "--listen", "demo", "--store", unfilled, "--listen", taken.Addr().String())
+	assert.NoDirExists(t, unfilled)
+	refuse(t, exitUsage, "a host and a port", "serve", "--listen", "18790")
 	refuse(t, exitFailed, "there is no ledger at", "serve", "--store", filepath.Join(t.TempDir(), "mistyped"), "--listen", "127.0.0.1:0")
 }

@@ -85,14 +85,19 @@ func completeChoices(command *cobra.Command) {
 	})
 }
 
-// version is set by the linker in a release archive.
-var version string
+// release is the newest entry of the changelog.
+const release = "0.1.0"
 
+// buildVersion adds the commit to the release, if Go has recorded one.
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "" {
-		return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return fmt.Sprintf("%s+%.7s", release, setting.Value)
+			}
+		}
 	}
-	return version
+	return release
 }
 
 func newLogger(out io.Writer) *slog.Logger { return slog.New(slog.NewTextHandler(out, nil)) }

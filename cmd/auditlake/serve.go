@@ -51,7 +51,14 @@ With --url it passes each read on to a deployed endpoint, so that openclaw audit
 		Example: `  auditlake serve --store ledger
   AUDITLAKE_READ_TOKEN=… auditlake serve --url https://example.com`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return s.run(command) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			listener, err := server.Listen(s.listen, s.tls)
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			return s.run(command, listener)
+		},
 	}
 	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.listenFlags, func(flags *pflag.FlagSet) {
 		flags.StringVar(&s.tls.CertFile, "tls-cert", "", "certificate `file`, for HTTPS and wss://")
@@ -61,10 +68,11 @@ With --url it passes each read on to a deployed endpoint, so that openclaw audit
 }
 
 func (s *serving) listenFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.listen, "listen", "127.0.0.1:18790", "`address` to listen on")
+	s.listen = "127.0.0.1:18790"
+	flags.Var(settings.Address(&s.listen), "listen", "address to listen on")
 }
 
-func (s *serving) run(command *cobra.Command) (err error) {
+func (s *serving) run(command *cobra.Command, listener *server.Listener) (err error) {
 	ctx := command.Context()
 	s.log = newLogger(command.ErrOrStderr())
 	defer func() {
@@ -81,11 +89,6 @@ func (s *serving) run(command *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	listener, err := server.Listen(s.listen, s.tls)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
 	if remote {
 		err = s.forward()
 	} else {
@@ -140,7 +143,7 @@ func (s *serving) forward() error {
 
 // answer serves the store, and records into it if there is a write token.
 func (s *serving) answer(ctx context.Context) error {
-	store, err := openStore(ctx, s.Settings)
+	store, err := openOrStart(ctx, s.Settings)
 	if err != nil {
 		return err
 	}

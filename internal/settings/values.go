@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -100,6 +101,16 @@ func size(target *int64) pflag.Value {
 			return int64(n), nil
 		},
 	}
+}
+
+// Address is a flag that takes a host and a port to listen on.
+func Address(target *string) pflag.Value {
+	return &value[string]{target: target, kind: "address", format: func(text string) string { return text }, parse: func(text string) (string, error) {
+		if _, _, err := net.SplitHostPort(text); text != "" && (err != nil || strings.Contains(text, "/")) {
+			return "", errors.New("must be a host and a port, such as 127.0.0.1:18790")
+		}
+		return text, nil
+	}}
 }
 
 const day = 24 * time.Hour
