@@ -64,10 +64,17 @@ func (db *Integers) Connect() (*Conn, error) {
 
 // Close closes the connection.
 func (c *Conn) Close() {
+	c.forgetStatements()
+	mapping.Disconnect(&c.conn)
+}
+
+const maxStatements = 256
+
+func (c *Conn) forgetStatements() {
 	for _, statement := range c.statements {
 		mapping.DestroyPrepare(&statement)
 	}
-	mapping.Disconnect(&c.conn)
+	clear(c.statements)
 }
 
 // Exec runs statements that return nothing.
@@ -84,6 +91,9 @@ func (c *Conn) Exec(sql string) error {
 func (c *Conn) Select(sql []byte, args []int64) (values []int64, err error) {
 	statement, prepared := c.statements[string(sql)]
 	if !prepared {
+		if len(c.statements) == maxStatements {
+			c.forgetStatements()
+		}
 		if mapping.Prepare(c.conn, string(sql), &statement) == mapping.StateError {
 			defer mapping.DestroyPrepare(&statement)
 			return nil, errors.New(mapping.PrepareError(statement))

@@ -52,7 +52,7 @@ func (r slotRange) with(other slotRange) slotRange {
 
 var noSlots = slotRange{math.MaxInt64, -1}
 
-// heldRows holds a family's rows. A slot's index is the row's rowid in DuckDB.
+// heldRows holds a family's rows. DuckDB has them in the same order, so a rowid names a slot.
 type heldRows struct {
 	slots      []slot
 	bySequence map[int64]int64
@@ -72,7 +72,7 @@ type word struct {
 
 // What a row and a word take beside their table, in Go and in DuckDB.
 const (
-	bytesPerRow  = 170
+	bytesPerRow  = 280
 	bytesPerWord = 150
 )
 
@@ -124,7 +124,7 @@ func (c *cache) density(q *Query) float64 {
 	return density
 }
 
-// slotsOf returns a range that has the rows of all the parts, which DuckDB can go to without a scan.
+// slotsOf returns a range that has the rows of all the parts.
 func (c *cache) slotsOf(parts []*ledger.Part) slotRange {
 	slots := noSlots
 	for _, p := range parts {

@@ -195,7 +195,7 @@ func (e *Engine) firstSpan(q *Query, parts []*ledger.Part, limit int) int64 {
 // search returns the newest matches within the bounds, all of which are in the parts.
 func (e *Engine) search(ctx context.Context, v *ledger.View, parts []*ledger.Part, q *Query, b bounds, limit int) (hits []Hit, err error) {
 	err = e.with(ctx, v, parts, func(conn *duck.Conn) error {
-		slots, err := conn.Select(statement(q, b, e.cache.slotsOf(parts), e.cache.code))
+		slots, err := find(conn, q, b, e.cache.slotsOf(parts), e.cache.code)
 		hits = e.cache.newest(q.Family, slots, limit)
 		return err
 	})

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
@@ -111,4 +112,28 @@ func TestQueriesRunBesideWritesAndMaintenance(t *testing.T) {
 		r.Tend()
 	}
 	readers.Wait()
+}
+
+func TestALedgerLargerThanAStepOrATableIsReadWhole(t *testing.T) {
+	const runs, perRun = 140, 1000
+	r := ledgertest.New(t)
+	for run := range runs {
+		records := make([]schema.Record, perRun)
+		for i := range records {
+			records[i] = r.Event(fmt.Sprint("run-", run), time.Duration(runs-run)*time.Hour)
+		}
+		records[0].AgentID = "rare"
+		r.Write(records...)
+	}
+	for _, memory := range []int64{1 << 30, 20 << 20} {
+		engine := query.New(r.Open(ledger.Options{}), query.Options{Caps: schema.Caps{Activity: 1e6}, Memory: memory})
+		rare := list(t, engine, `{"agentId":"rare","limit":500}`).Events
+		require.Len(t, rare, runs)
+		for _, first := range rare {
+			events := list(t, engine, fmt.Sprintf(`{"runId":%q,"cursor":"%d"}`, first.RunID, first.Sequence+3)).Events
+			require.Len(t, events, 3)
+			require.Equal(t, first, events[2])
+		}
+		require.NoError(t, engine.Close())
+	}
 }

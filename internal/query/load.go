@@ -69,21 +69,16 @@ func (e *Engine) insert(v *ledger.View, afresh bool, parts []*ledger.Part, table
 	err := e.useDatabase(func(conn *duck.Conn) error {
 		if afresh {
 			e.cache = newCache(v)
-			if err := conn.Exec(createTables); err != nil {
-				return err
-			}
 		}
 		for family, fields := range fields {
-			values := make([][]int64, 2+len(fields))
+			from, values := int64(len(e.cache.families[family].slots)), make([][]int64, 2+len(fields))
 			for i, p := range slices.Backward(parts) {
 				if p.Family == family {
 					e.cache.add(p, tables[i], values)
 				}
 			}
-			if len(values[0]) > 0 {
-				if err := conn.Append(string(family), values); err != nil {
-					return err
-				}
+			if err := appendRows(conn, family, from, values); err != nil {
+				return err
 			}
 		}
 		return nil
