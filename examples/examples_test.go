@@ -34,6 +34,7 @@ func TestJourneys(t *testing.T) {
 
 	gateway, mirror := followtest.New(t, filepath.Join(t.TempDir(), "openclaw.sqlite"), time.Now), newStore()
 	gateway.Event("fine", schema.RunFinished, schema.Succeeded)
+	assert.Contains(t, shell(t, `./mirror.sh "$@"`, mirror, gateway.Path), "No events match", "a day without a failure is no error")
 	execution := gateway.Admit("stopped")
 	gateway.Event("stopped", schema.RunStarted, schema.Started)
 	gateway.Event("stopped", schema.ToolStarted, schema.Started)

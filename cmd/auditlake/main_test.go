@@ -87,7 +87,7 @@ func lifeOfALedger(t *testing.T, store string) {
 		Digest string `json:"digest"`
 	}
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "", "status", "--json")), &status))
-	assert.Equal(t, "Would erase 1 records: 1 activity\n", succeed(t, "", "erase", "--run", "run-70", "--dry-run"))
+	assert.Equal(t, "Would erase 1 record: 1 activity\n", succeed(t, "", "erase", "--run", "run-70", "--dry-run"))
 	assert.Len(t, listed(t, "--run", "run-70").Events, 1)
 	succeed(t, "", "erase", "--run", "run-70", "--by", "operator")
 	assert.Empty(t, listed(t, "--run", "run-70").Events)
@@ -151,6 +151,25 @@ func TestOtherFilesInTheStoreAreLeftAlone(t *testing.T) {
 	saveNotes()
 	succeed(t, "", "maintain")
 	assert.FileExists(t, notes)
+}
+
+// watchedOutput calls a function before each write.
+type watchedOutput func()
+
+func (look watchedOutput) Write(text []byte) (int, error) {
+	look()
+	return len(text), nil
+}
+
+func TestStatsHasNoTemporaryFilesWhenAClosedPipeCouldEndIt(t *testing.T) {
+	store, temporary := t.TempDir(), t.TempDir()
+	succeed(t, finishedRuns(100), "ingest", "--store", store)
+	t.Setenv("TMPDIR", temporary)
+	assert.Zero(t, run(t.Context(), []string{"stats", "--store", store}, nil, watchedOutput(func() {
+		left, err := os.ReadDir(temporary)
+		require.NoError(t, err)
+		assert.Empty(t, left)
+	}), t.Output()))
 }
 
 func TestTheVersionIsTheChangelogsNewest(t *testing.T) {

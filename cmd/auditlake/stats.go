@@ -36,8 +36,8 @@ func newStatsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer from.close()
 			answer, err := from.call(command.Context(), schema.MethodStats, &params)
+			from.close() // before printing, since a closed pipe would end the process and leave the temporary files behind
 			if err != nil {
 				return err
 			} else if asJSON {
