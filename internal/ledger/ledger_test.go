@@ -24,10 +24,7 @@ const day = ledgertest.Day
 
 func rows(t *testing.T, r *ledgertest.Rig, family schema.Family) []*schema.Record {
 	t.Helper()
-	records, err := r.Rows(family)
-	require.NoError(t, err)
-	slices.SortFunc(records, func(a, b *schema.Record) int { return int(a.Sequence - b.Sequence) })
-	return records
+	return ledgertest.Stored(t, r.Open(ledger.Options{}), family)
 }
 
 func runs(t *testing.T, r *ledgertest.Rig) (runs []string) {

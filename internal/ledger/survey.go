@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // Fault is something wrong with a ledger, and the object that shows it.
@@ -173,15 +174,28 @@ func (s *survey) groups() map[Partition][]provable {
 	return groups
 }
 
-// losses returns the commit that recorded each loss.
+// losses returns the commit that recorded each loss. Only a later one counts: no hash vouches for those before a hole.
 func (s *survey) losses() map[Loss]int64 {
 	losses := map[Loss]int64{}
 	for _, number := range slices.Backward(s.numbers()) {
 		for _, loss := range s.links[number].Lost {
-			losses[loss] = number
+			if loss.Commit < number {
+				losses[loss] = number
+			}
 		}
 	}
 	return losses
+}
+
+// expirableBefore returns the day before which the retentions that were recorded up to a commit have let records go.
+func (s *survey) expirableBefore(commit int64) (day schema.Day) {
+	now := s.now()
+	for number, link := range s.links {
+		if number <= commit {
+			day = max(day, min(link.At, now.Add(clockSpread)).Add(-link.retention()).Day())
+		}
+	}
+	return day
 }
 
 // holes calls visit for each link whose predecessor is neither there nor expired, with the first number that is missing before it.
@@ -202,6 +216,23 @@ type rowProof struct {
 	// key names the object that holds the row or its tombstone.
 	key    string
 	erased bool
+	// claimed says that a commit has recorded the row's sequence.
+	claimed bool
+}
+
+// tombstones holds the proofs of erased rows, by the partition that the rows were in.
+type tombstones map[Partition][]rowProof
+
+// add takes in a row of the erased family. It reports whether that stands for a record which can be erased at all.
+func (t tombstones) add(r *schema.Record, key string) bool {
+	family := slices.Index(auditFamilies, schema.Family(r.Subject))
+	proof := rowProof{sequence: r.ErasedSequence, key: key, erased: true}
+	if family < 0 || proof.hash.UnmarshalText([]byte(r.ErasedHash)) != nil {
+		return false
+	}
+	partition := Partition{auditFamilies[family], r.OccurredAt.Day()}
+	t[partition] = append(t[partition], proof)
+	return true
 }
 
 // within returns the proofs, sorted by sequence, that lie in a group's range, and whether they are exactly its rows.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/auditlake/auditlake/internal/table"
@@ -42,12 +41,12 @@ func (l *Ledger) Verify(ctx context.Context, against *Digest) (*Verdict, error) 
 		if check.verdict.Faults = s.faults; len(s.faults) == 0 || try == attempts {
 			return &check.verdict, nil
 		}
-		// Maintenance that ran meanwhile looks like damage, so faults count only if what was listed is still there.
+		// Work that went on meanwhile looks like damage, so faults count only if the listing still holds.
 		again, err := l.newSurvey(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
-		if check.view == nil || !again.lostSince(s) && l.currentEpoch(ctx) == check.view.Epoch {
+		if check.view == nil || !again.contradicts(s, check.view.Number) && l.currentEpoch(ctx) == check.view.Epoch {
 			return &check.verdict, nil
 		}
 	}
@@ -60,17 +59,23 @@ func (l *Ledger) currentEpoch(ctx context.Context) string {
 	return ""
 }
 
-// lostSince reports whether objects of an earlier survey have gone.
-func (s *survey) lostSince(earlier *survey) bool {
+// contradicts reports whether objects of an earlier survey have gone, or whether
+// that missed a piece of the chain up to a commit, as a listing beside writes can.
+func (s *survey) contradicts(earlier *survey, commit int64) bool {
 	for role, keys := range earlier.keys {
-		if slices.ContainsFunc(keys, func(key string) bool {
-			_, found := slices.BinarySearch(s.keys[role], key)
-			return !found
-		}) {
+		if slices.ContainsFunc(keys, s.lacks(role)) {
 			return true
 		}
 	}
-	return false
+	logs, _ := slices.BinarySearch(s.keys[logRole], logKey(commit+1))
+	return slices.ContainsFunc(s.keys[logRole][:logs], earlier.lacks(logRole)) || slices.ContainsFunc(s.keys[linksRole], earlier.lacks(linksRole))
+}
+
+func (s *survey) lacks(role role) func(key string) bool {
+	return func(key string) bool {
+		_, found := slices.BinarySearch(s.keys[role], key)
+		return !found
+	}
 }
 
 type verifier struct {
@@ -83,9 +88,10 @@ type verifier struct {
 	losses map[Loss]int64
 	// retainedFrom is the first day whose rows must all be there.
 	retainedFrom schema.Day
-	tombstones   map[Partition][]rowProof
+	tombstones   tombstones
 	erasedRows   map[Hash]bool
-	unlinked     map[schema.Family][]sequences
+	// unlinked holds the sequences that the commits in holes of the chain may have given out.
+	unlinked map[schema.Family][]sequences
 }
 
 func (c *verifier) run(ctx context.Context) error {
@@ -123,6 +129,9 @@ func (c *verifier) run(ctx context.Context) error {
 	c.checkChain()
 	if v != nil {
 		if err := c.checkRows(ctx); err != nil {
+			return err
+		}
+		if err := c.checkErasures(ctx); err != nil {
 			return err
 		}
 	}
@@ -175,44 +184,3 @@ func (c *verifier) checkEntry(e *entry) {
 }
 
 const stillErasing = "it still holds erased records: run auditlake maintain"
-
-func (c *verifier) checkChain() {
-	clock := cmp.Or(c.view, &View{ledger: c.Ledger})
-	c.holes(clock, func(first int64, next Link) {
-		if c.losses[Loss{Commit: next.Number - 1}] == 0 {
-			c.fault(logKey(next.Number-1), fmt.Sprintf("it is missing, and no history holds commits %d to %d", first, next.Number-1))
-		} else if c.against != nil && next.Number-1 <= c.against.Commit && c.losses[Loss{Commit: next.Number - 1}] > c.against.Commit {
-			c.fault(logKey(next.Number-1), "it is behind the digest, and a later repair gave it up")
-		}
-	})
-	for number, link := range c.links {
-		if previous, ok := c.links[number-1]; ok && link.Prev != previous.hash {
-			c.fault(previous.key, fmt.Sprintf("commit %d does not follow from it, so one of the two was replaced", number))
-			c.fault(link.key, fmt.Sprintf("it does not follow from commit %d, so one of the two was replaced", number-1))
-		}
-	}
-	if c.view != nil {
-		if link, ok := c.links[c.view.Number]; ok && link.hash != c.view.hash {
-			c.fault(link.key, "it is not the commit that queries are answered from")
-		}
-		c.retainedFrom = max(c.view.Cutoff().Day(), c.view.ExpiredBefore)
-	}
-	if c.against != nil {
-		c.checkDigest(clock)
-	}
-}
-
-func (c *verifier) checkDigest(clock *View) {
-	link, known := c.links[c.against.Commit]
-	switch {
-	case !known && clock.outlived(c.against.Day.End()):
-		c.fault(logKey(c.against.Commit), "it has expired with every record behind the digest, so the digest proves nothing: use a newer one")
-	case !known:
-		c.fault(logKey(c.against.Commit), "the digest names it, and the ledger does not have it: history has been cut off")
-	case link.digest() != *c.against:
-		c.fault(link.key, "it does not match the digest: history up to it has been rewritten, or this is another ledger")
-	default:
-		// A later commit must not be able to call the digest's records expired.
-		c.retainedFrom = c.now().Add(-cmp.Or(c.options.Retention, link.retention())).Day()
-	}
-}

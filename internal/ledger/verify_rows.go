@@ -2,37 +2,13 @@ package ledger
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/auditlake/auditlake/schema"
 )
-
-func (c *verifier) readTombstones(ctx context.Context) error {
-	c.tombstones, c.erasedRows = map[Partition][]rowProof{}, map[Hash]bool{}
-	for _, p := range c.view.Parts(schema.Erased) {
-		if err := c.noteRead(p, c.Scan(ctx, []*Part{p}, func(_ *Part, r *schema.Record) {
-			partition, proof := proofOfTombstone(r, p.Key)
-			c.tombstones[partition], c.erasedRows[proof.hash] = append(c.tombstones[partition], proof), true
-		})); err != nil {
-			return err
-		}
-	}
-	for _, proofs := range c.tombstones {
-		sortProofs(proofs)
-	}
-	return nil
-}
-
-func proofOfTombstone(r *schema.Record, key string) (Partition, rowProof) {
-	proof := rowProof{sequence: r.ErasedSequence, key: key, erased: true}
-	_ = proof.hash.UnmarshalText([]byte(r.ErasedHash)) // a zero hash matches no group
-	return Partition{schema.Family(strings.Clone(r.Subject)), r.OccurredAt.Day()}, proof
-}
 
 // noteRead lets a file be missing once lifecycle rules may have removed it.
 func (c *verifier) noteRead(p *Part, err error) error {
@@ -42,15 +18,17 @@ func (c *verifier) noteRead(p *Part, err error) error {
 	return c.note(err)
 }
 
+// mostPartitionsAtOnce bounds memory: each holds the records of one file, and 64 bytes for every row of its day.
+const mostPartitionsAtOnce = 4
+
 func (c *verifier) checkRows(ctx context.Context) error {
-	c.findUnlinked()
 	groups, parts := c.groups(), groupParts(c.view.parts())
 	for partition := range parts {
 		if groups[partition] == nil {
 			groups[partition] = []provable{}
 		}
 	}
-	return each(ctx, workers(), sortedPartitions(groups), func(ctx context.Context, _ int, partition Partition) error {
+	return each(ctx, min(workers(), mostPartitionsAtOnce), sortedPartitions(groups), func(ctx context.Context, _ int, partition Partition) error {
 		proofs, readable := slices.Clone(c.tombstones[partition]), true
 		for _, p := range parts[partition] {
 			records, err := c.Records(ctx, p)
@@ -80,14 +58,10 @@ func (p *Part) describes(records []*schema.Record) bool {
 
 func (c *verifier) checkPartition(family schema.Family, groups []provable, parts []*Part, proofs []rowProof) {
 	var records, erased, unproved int
-	claimed := map[int64]bool{}
 	for _, group := range groups {
-		if group.commit > c.view.Number {
-			break
-		}
 		rows, whole := group.within(proofs)
-		for _, row := range rows {
-			if claimed[row.sequence] = true; whole && row.erased {
+		for i, row := range rows {
+			if rows[i].claimed = true; whole && row.erased {
 				erased++
 			} else if whole {
 				records++
@@ -96,14 +70,14 @@ func (c *verifier) checkPartition(family schema.Family, groups []provable, parts
 		lostAt := c.losses[Loss{group.commit, group.Partition}]
 		switch {
 		case whole:
-		case lostAt > 0 && (c.against == nil || group.commit > c.against.Commit || lostAt <= c.against.Commit):
+		case lostAt > 0 && !c.isGivenUpBehindDigest(group.commit, lostAt):
 			unproved += group.Rows
 		default:
 			c.blame(group, parts, len(rows))
 		}
 	}
 	for _, row := range proofs {
-		if claimed[row.sequence] {
+		if row.claimed {
 			continue
 		}
 		if unproved++; !c.inHole(family, row.sequence) {
@@ -121,29 +95,6 @@ func (c *verifier) checkPartition(family schema.Family, groups []provable, parts
 // inHole reports whether a commit that the chain lacks, for a reason that checkChain has judged, can have given out the sequence.
 func (c *verifier) inHole(family schema.Family, sequence int64) bool {
 	return slices.ContainsFunc(c.unlinked[family], func(s sequences) bool { return s.first <= sequence && sequence <= s.last })
-}
-
-// findUnlinked notes each family's sequences that no group of the chain accounts for.
-func (c *verifier) findUnlinked() {
-	c.unlinked = map[schema.Family][]sequences{}
-	if int64(len(c.links)) >= c.view.Number {
-		return
-	}
-	heads := map[schema.Family]int64{}
-	skipTo := func(family schema.Family, first int64) {
-		if first > heads[family]+1 {
-			c.unlinked[family] = append(c.unlinked[family], sequences{heads[family] + 1, first - 1})
-		}
-	}
-	for _, number := range c.numbers() {
-		for _, group := range slices.SortedFunc(slices.Values(c.links[number].Groups), func(a, b Group) int { return cmp.Compare(a.First, b.First) }) {
-			skipTo(group.Family, group.First)
-			heads[group.Family] = max(heads[group.Family], group.Last)
-		}
-	}
-	for family, head := range c.view.Heads {
-		skipTo(family, head+1)
-	}
 }
 
 func (c *verifier) blame(group provable, parts []*Part, found int) {

@@ -41,6 +41,10 @@ func (c *verifier) checkSummary(ctx context.Context, summary *Part) error {
 	if err != nil {
 		return err
 	}
+	if summary.Rows != len(copied) || slices.ContainsFunc(copied, func(r *schema.Record) bool { return r.OccurredAt < summary.Oldest || r.OccurredAt > summary.Newest }) ||
+		len(where(c.view.files, func(p *Part) bool { return p.isSummary() && p.Day == summary.Day })) > 1 {
+		return damaged(summary.Key, errors.New("the ledger lists it wrongly, so statistics could miss its counts or take them twice"))
+	}
 	originals, err := c.Records(ctx, where(c.view.Parts(schema.Rollups), func(p *Part) bool {
 		return monthOf(p.Day) == summary.Day && p.Last <= summary.Last
 	})...)
@@ -69,8 +73,8 @@ func (c *verifier) checkSpare(ctx context.Context, key string, sealed *Part) err
 		return damaged(key, errOtherFile)
 	case sealed != nil:
 		return nil
-	case name.role == publishedRole && partition.Family.Expires() && partition.Day < c.retainedFrom:
-		return nil
+	case name.role == publishedRole && partition.expiredAt(c.view.deletionCutoff().Add(2*clockSpread)):
+		return nil // whatever a commit calls expired, maintenance deletes no other
 	case name.role == publishedRole:
 		return damaged(key, errAdded)
 	}

@@ -2,8 +2,10 @@
 package ledgertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -112,6 +114,17 @@ func (r *Rig) Rows(family schema.Family) ([]*schema.Record, error) {
 		return nil, err
 	}
 	return l.Records(r.t.Context(), v.Parts(family)...)
+}
+
+// Stored returns a family's rows by sequence, whatever their age. Writers may be at work meanwhile.
+func Stored(t testing.TB, l *ledger.Ledger, family schema.Family) (records []*schema.Record) {
+	t.Helper()
+	require.NoError(t, l.WithView(t.Context(), func(v *ledger.View) (err error) {
+		records, err = l.Records(t.Context(), v.Parts(family)...)
+		return err
+	}))
+	slices.SortFunc(records, func(a, b *schema.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return records
 }
 
 // Faults verifies the ledger as a new process, and returns the keys that it names.

@@ -1,0 +1,54 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+func (c *verifier) readTombstones(ctx context.Context) error {
+	c.tombstones, c.erasedRows = tombstones{}, map[Hash]bool{}
+	for _, p := range c.view.Parts(schema.Erased) {
+		if err := c.noteRead(p, c.Scan(ctx, []*Part{p}, func(_ *Part, r *schema.Record) {
+			if !c.tombstones.add(r, p.Key) {
+				c.fault(p.Key, "it holds a tombstone of something that cannot be erased")
+			}
+		})); err != nil {
+			return err
+		}
+	}
+	for _, proofs := range c.tombstones {
+		for _, proof := range sortProofs(proofs) {
+			c.erasedRows[proof.hash] = true
+		}
+	}
+	return nil
+}
+
+// checkErasures requires each commit of tombstones to hold the admin record that counts them.
+func (c *verifier) checkErasures(ctx context.Context) error {
+	admitted := map[int64]int64{}
+	if err := c.Scan(ctx, c.view.Parts(schema.Admin), func(_ *Part, r *schema.Record) {
+		if r.Action == schema.AdminErased && r.Count != nil {
+			admitted[r.Sequence] = *r.Count
+		}
+	}); err != nil {
+		return c.note(err)
+	}
+	for number, link := range c.links {
+		var erased, recorded int64
+		var excused bool
+		for _, group := range link.Groups {
+			if group.Family == schema.Erased && group.Day >= c.retainedFrom {
+				erased += int64(group.Rows)
+			} else if group.Family == schema.Admin {
+				recorded, excused = admitted[group.First], c.losses[Loss{number, group.Partition}] > 0
+			}
+		}
+		if erased > recorded && !excused {
+			c.fault(link.key, fmt.Sprintf("commit %d erased %d records, and its admin record tells of %d", number, erased, recorded))
+		}
+	}
+	return nil
+}
