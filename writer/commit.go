@@ -141,7 +141,6 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 	entries := slices.Clone(g.recorded)
 	for _, r := range g.requests {
 		entries = append(entries, r.entries...)
-		maps.Copy(batch.Positions, r.positions)
 	}
 	keys := c.keys.Load()
 	entries = slices.DeleteFunc(entries, func(e *entry) bool {
@@ -154,6 +153,11 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 		}
 		return e.refusal != nil
 	})
+	for _, r := range g.requests {
+		if !slices.ContainsFunc(r.entries, func(e *entry) bool { return e.refusal != nil }) {
+			maps.Copy(batch.Positions, r.positions)
+		}
+	}
 	c.records = slices.Grow(c.records[:0], len(entries)+1)
 	defer func() { clear(c.records) }()
 	for _, e := range entries {

@@ -108,7 +108,8 @@ type Lifecycle struct {
 	Status schema.Status `json:"status"`
 	// CreatedAt is when the owner was created.
 	CreatedAt schema.Millis `json:"createdAt"`
-	// OccurredAt is when the owner took this status. The default is CreatedAt.
+	// OccurredAt is when the owner took this status. The default is CreatedAt,
+	// with which a return to an earlier status is taken for a duplicate.
 	OccurredAt  schema.Millis `json:"occurredAt,omitzero"`
 	ContextID   string        `json:"contextId"`
 	ExecutionID string        `json:"executionId"`

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -100,7 +102,7 @@ func (in Event) redact(w *Writer, e *entry) error {
 	if source := strings.TrimSpace(in.SourceID); source != "" {
 		e.EventID = sourceID(&e.Record, source, idKey)
 	} else if e.EventID = naturalID(&e.Record); e.EventID == "" {
-		e.EventID = randomID()
+		e.EventID = uuid.NewString()
 	}
 	if e.SourceSequence == 0 {
 		e.SourceSequence = w.sourceSequence.Add(1)

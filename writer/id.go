@@ -1,11 +1,11 @@
 package writer
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"strconv"
+
+	"github.com/google/uuid"
 
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
@@ -47,20 +47,6 @@ func deriveID(key *pseudonym.Key, parts ...string) string {
 	} else {
 		sum = key.Digest(data)
 	}
-	return formatUUID([16]byte(sum[:16]), 8)
-}
-
-func randomID() string {
-	var id [16]byte
-	rand.Read(id[:])
-	return formatUUID(id, 4)
-}
-
-func formatUUID(id [16]byte, version byte) string {
-	id[6], id[8] = id[6]&0x0f|version<<4, id[8]&0x3f|0x80
-	text := make([]byte, 0, 36)
-	for _, group := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10]} {
-		text = append(hex.AppendEncode(text, group), '-')
-	}
-	return string(hex.AppendEncode(text, id[10:]))
+	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80 // version 8, whose bits are the maker's to choose
+	return uuid.UUID(sum[:16]).String()
 }

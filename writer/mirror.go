@@ -43,7 +43,8 @@ func (e *entry) adopt(r *schema.Record) {
 }
 
 // Position is the point from which a follower resumes. [Writer.Append] commits
-// it together with its last records, so it is never ahead of what is stored.
+// it together with its last records, and not at all if it rejects an input for
+// another reason than [ErrConflict], so it is never ahead of what is stored.
 // [Writer.Position] reads it back. The value is stored in clear.
 type Position struct {
 	Name, Value string

@@ -28,6 +28,8 @@ type request struct {
 
 func newRequest() *request { return &request{done: make(chan error, 1)} }
 
+func newFlush() *request { return &request{flush: true, done: make(chan error, 1)} }
+
 // group is the work of one commit.
 type group struct {
 	recorded []*entry
@@ -110,17 +112,28 @@ func (q *queue) submit(r *request) error {
 	return nil
 }
 
-// close refuses further work, and returns a last flush. It returns nil if it was called before.
-func (q *queue) close() *request {
+// close refuses further work. It reports whether the queue was open.
+func (q *queue) close() (wasOpen bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.closed {
-		return nil
+	wasOpen, q.closed = !q.closed, true
+	return wasOpen
+}
+
+// drain waits until a closed queue is empty and every drop has been told of.
+func (q *queue) drain(ctx context.Context) error {
+	for {
+		last := newFlush()
+		q.mu.Lock()
+		q.enlist(last)
+		q.mu.Unlock()
+		if err := q.wait(ctx, last); err != nil {
+			return err
+		}
+		if work, _ := q.state(); !work {
+			return nil
+		}
 	}
-	last := newRequest()
-	last.flush, q.closed = true, true
-	q.enlist(last)
-	return last
 }
 
 func (q *queue) enlist(r *request) {

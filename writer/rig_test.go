@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/schema"
@@ -83,12 +83,7 @@ func (r *rig) ledger() *ledger.Ledger { return ledger.New(r.memory, ledger.Optio
 
 // stored returns a family's records, as another process would find them.
 func (r *rig) stored(family schema.Family) []*schema.Record {
-	l := r.ledger()
-	view, err := l.View(r.Context())
-	require.NoError(r, err)
-	records, err := l.Records(r.Context(), view.Parts(family)...)
-	require.NoError(r, err)
-	return slices.SortedFunc(slices.Values(records), func(a, b *schema.Record) int { return int(a.Sequence - b.Sequence) })
+	return ledgertest.Stored(r, r.ledger(), family)
 }
 
 func assertBalanced(t *testing.T, s writer.Stats) {

@@ -143,7 +143,10 @@ func (w *Writer) AppendFrom(ctx context.Context, origin string, inputs ...Input)
 			filling.entries = append(filling.entries, e)
 		}
 	}
-	if filling.positions = positions; err == nil && len(filling.entries)+len(positions) > 0 {
+	if len(unqueued.Rejected) == 0 {
+		filling.positions = positions
+	}
+	if err == nil && len(filling.entries)+len(filling.positions) > 0 {
 		sent, err = w.sendAfter(ctx, sent, filling, &result)
 	}
 	if err == nil {
@@ -159,6 +162,9 @@ func (w *Writer) AppendFrom(ctx context.Context, origin string, inputs ...Input)
 func (w *Writer) sendAfter(ctx context.Context, previous, next *request, result *Result) (*request, error) {
 	if err := cmp.Or(w.await(ctx, previous, result), ctx.Err()); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(result.Rejected, func(r Rejection) bool { return !errors.Is(r.Err, ErrConflict) }) {
+		next.positions = nil
 	}
 	return next, w.queue.submit(next)
 }
@@ -195,8 +201,7 @@ func (w *Writer) Stats() Stats { return w.queue.snapshot(w.config.Now()) }
 // checkpoint is being written. If the context ends first, it returns an
 // [*UnstoredError], and the records stay queued.
 func (w *Writer) Flush(ctx context.Context) error {
-	r := newRequest()
-	r.flush = true
+	r := newFlush()
 	if err := w.queue.submit(r); err != nil {
 		return err
 	}
@@ -208,8 +213,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 // deadline, and then returns an [*UnstoredError] if records were lost.
 // Later calls do nothing.
 func (w *Writer) Close(ctx context.Context) error {
-	last := w.queue.close()
-	if last == nil {
+	if !w.queue.close() {
 		return nil
 	}
 	if _, bounded := ctx.Deadline(); !bounded {
@@ -218,7 +222,7 @@ func (w *Writer) Close(ctx context.Context) error {
 		defer cancel()
 	}
 	close(w.closing)
-	err := w.queue.wait(ctx, last)
+	err := w.queue.drain(ctx)
 	select {
 	case <-w.maintained:
 	case <-ctx.Done():

@@ -19,6 +19,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
+	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -203,6 +204,52 @@ func TestAPositionIsNeverAheadOfItsRecords(t *testing.T) {
 		position, _ = r.open(writer.Config{}).Position(r.Context(), "source")
 		assert.Equal(r, "end", position)
 		require.ErrorContains(r, w.Record(inputs[0]), "needs Append")
+	})
+}
+
+func TestARejectedInputWithholdsThePosition(t *testing.T) {
+	r := newRig(t)
+	withOwnKey := everything
+	withOwnKey.Key = pseudonym.Ring{pseudonym.Generate()}.Text()
+	early, earlyToo, w := r.open(withOwnKey), r.open(withOwnKey), r.open(everything)
+	r.append(w, identity())
+	positionAfter := func(w *writer.Writer, inputs ...writer.Input) string {
+		result := r.append(w, append(inputs, writer.Position{Name: "source", Value: "end"})...)
+		require.Len(t, result.Rejected, 1)
+		position, err := w.Position(t.Context(), "source")
+		require.NoError(t, err)
+		return position
+	}
+	assert.Empty(t, positionAfter(w, run(1), writer.Event{}))
+	assert.Empty(t, positionAfter(early, run(2), message("refused by the commit")))
+	long := []writer.Input{message("refused by an earlier commit")}
+	for range ledger.MaxBatch {
+		long = append(long, run(3))
+	}
+	assert.Empty(t, positionAfter(earlyToo, long...))
+	other := identity()
+	other.AgentID = "other"
+	assert.Equal(t, "end", positionAfter(w, other), "a conflict never passes")
+}
+
+func TestCloseTellsOfEveryDrop(t *testing.T) {
+	simulate(t, func(r *rig) {
+		w := r.open(writer.Config{QueueSize: 1})
+		r.fail()
+		for n := range 4 { // the notice is drafted after the first drop
+			_ = w.Record(run(n))
+			time.Sleep(time.Minute)
+		}
+		r.intercept(func(_ context.Context, send func() error) error {
+			time.Sleep(time.Second)
+			return send()
+		})
+		require.NoError(r, w.Close(r.Context()))
+		var told int64
+		for _, notice := range r.stored(schema.Admin) {
+			told += *notice.Count
+		}
+		assert.EqualValues(r, 3, told)
 	})
 }
 
