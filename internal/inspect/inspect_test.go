@@ -115,6 +115,15 @@ func TestDisplaysComeInStageOrderOnAnySizeOfPage(t *testing.T) {
 	require.ErrorAs(t, err, new(*schema.FieldError))
 }
 
+func TestAFactCountsByItsContextAlone(t *testing.T) {
+	r := newRig(t, schema.DefaultCaps)
+	x := r.Execution("run", "x", time.Minute)
+	fact := r.Decision(x, schema.KindFact, "fact", "")
+	fact.ExecutionID = "other"
+	r.Write(x, fact, r.Decision(x, schema.KindApproval, "approval", ""))
+	assert.Equal(t, schema.CoverageUnknown, r.inspect(schema.InspectParams{ExecutionID: "x"}).Coverage.State)
+}
+
 func TestACursorSurvivesAChangeOfStatus(t *testing.T) {
 	r := newRig(t, schema.DefaultCaps)
 	x := r.Execution("run", "x", time.Minute)

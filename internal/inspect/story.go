@@ -51,9 +51,9 @@ func storyOf(execution *schema.Record, evidence []*schema.Record) (*story, error
 		case r.Kind.IsLifecycle() && r.ContextID == execution.ContextID:
 			key := owner{r.Kind, r.Origin, r.DecisionID}
 			owners[key] = append(owners[key], r)
-		case !isBound(execution, r):
-		case r.Kind == schema.KindFact:
+		case r.Kind == schema.KindFact && r.ContextID == execution.ContextID:
 			add('g', r.Sequence, r.DecisionID, factDisplay(r))
+		case !isBound(execution, r):
 		case (r.Family == schema.Progress || r.Action == schema.OutboundFinished) && (r.StartedAt == 0 || r.StartedAt == execution.OccurredAt):
 			add('m', messageRow(r), "", messageDisplay(r))
 		}
