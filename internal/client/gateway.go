@@ -11,6 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/rpc"
 )
@@ -21,12 +22,12 @@ type gateway struct {
 	token    string
 	web      *http.Client
 
-	dialing chan struct{} // a lock on sockets that a caller can give up on
+	dialing *semaphore.Weighted // guards sockets
 	sockets map[rpc.Scope]*socket
 }
 
 func newGateway(endpoint *url.URL, token string, web *http.Client) *gateway {
-	return &gateway{endpoint, token, web, make(chan struct{}, 1), map[rpc.Scope]*socket{}}
+	return &gateway{endpoint, token, web, semaphore.NewWeighted(1), map[rpc.Scope]*socket{}}
 }
 
 func (g *gateway) call(ctx context.Context, method string, params []byte) ([]byte, error) {
@@ -46,8 +47,8 @@ func (g *gateway) methods(ctx context.Context) ([]string, error) {
 }
 
 func (g *gateway) close() {
-	g.dialing <- struct{}{}
-	defer func() { <-g.dialing }()
+	_ = g.dialing.Acquire(context.Background(), 1) // it fails only when its context ends
+	defer g.dialing.Release(1)
 	for _, socket := range g.sockets {
 		_ = socket.ws.Close(websocket.StatusNormalClosure, "")
 	}
@@ -57,12 +58,10 @@ func (g *gateway) close() {
 
 // socket returns an open connection, and makes a new one if the last has ended.
 func (g *gateway) socket(ctx context.Context, scope rpc.Scope) (*socket, error) {
-	select {
-	case g.dialing <- struct{}{}:
-		defer func() { <-g.dialing }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := g.dialing.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer g.dialing.Release(1)
 	if open := g.sockets[scope]; open != nil && open.alive.Err() == nil {
 		return open, nil
 	}

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-
 	// firstPageLimit keeps the look at an idle gateway small.
 	firstPageLimit = 10
 	// maxBacklog bounds the events held in memory. OpenClaw keeps 100,000.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/follow/followtest"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -63,11 +64,11 @@ func TestAFollowerKilledAtRandomEndsWithExactlyTheSourcesRows(t *testing.T) {
 	}
 	require.NoError(t, follower("follow", "--once").Run())
 
-	require.Equal(t, db.Column(followtest.Events, "event_id"), values(recordsOf(t, l, schema.Activity), "event_id"))
-	require.Equal(t, db.Column(followtest.Progress, "progress_id"), values(recordsOf(t, l, schema.Progress), "event_id"))
-	require.Equal(t, db.Column(followtest.Contexts, "context_json"), values(recordsOf(t, l, schema.Executions), "context_json"))
+	require.Equal(t, db.Column(followtest.Events, "event_id"), values(ledgertest.Stored(t, l, schema.Activity), "event_id"))
+	require.Equal(t, db.Column(followtest.Progress, "progress_id"), values(ledgertest.Stored(t, l, schema.Progress), "event_id"))
+	require.Equal(t, db.Column(followtest.Contexts, "context_json"), values(ledgertest.Stored(t, l, schema.Executions), "context_json"))
 	ids, statuses := map[schema.Kind][]string{}, map[string]schema.Status{}
-	for _, r := range recordsOf(t, l, schema.Decisions) {
+	for _, r := range ledgertest.Stored(t, l, schema.Decisions) {
 		ids[r.Kind] = append(ids[r.Kind], r.DecisionID)
 		if r.Kind == schema.KindTask {
 			require.NotEqual(t, statuses[r.DecisionID], r.Status, "a status was recorded twice")

@@ -93,7 +93,7 @@ func (p *pass) add(ctx context.Context, from place, r *schema.Record) error {
 	return nil
 }
 
-// check refuses what the writer would, since the writer would store the position all the same.
+// check refuses what the writer would, so that the mirror and its position stop just before the row.
 func (p *pass) check(r schema.Record) error {
 	var c schema.Check
 	c.That(r.SchemaVersion == 0 || r.SchemaVersion == 1, "schemaVersion", "must be 1")

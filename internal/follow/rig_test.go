@@ -18,13 +18,14 @@ import (
 	"github.com/auditlake/auditlake/internal/follow"
 	"github.com/auditlake/auditlake/internal/follow/followtest"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
-const day = 24 * time.Hour
+const day = ledgertest.Day
 
 // rig is a store in memory that counts writes and can fail, with a clock and a log.
 type rig struct {
@@ -127,15 +128,7 @@ func (r *rig) run(source follow.Source) (f *follow.Follower, stop func() follow.
 func (r *rig) ledger() *ledger.Ledger { return ledger.New(r.store, ledger.Options{Now: r.clock.Now}) }
 
 func (r *rig) records(family schema.Family) []*schema.Record {
-	return recordsOf(r.t, r.ledger(), family)
-}
-
-func recordsOf(t testing.TB, l *ledger.Ledger, family schema.Family) (records []*schema.Record) {
-	require.NoError(t, l.WithView(t.Context(), func(v *ledger.View) (err error) {
-		records, err = l.Records(t.Context(), v.Parts(family)...)
-		return err
-	}))
-	return slices.SortedFunc(slices.Values(records), func(a, b *schema.Record) int { return int(a.Sequence - b.Sequence) })
+	return ledgertest.Stored(r.t, r.ledger(), family)
 }
 
 // values returns a column of the records.
