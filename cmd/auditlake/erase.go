@@ -133,6 +133,6 @@ func printErased(out io.Writer, counts ledger.Counts, dryRun bool) error {
 		_, err := fmt.Fprintln(out, "No record matches. Ids match exactly, and a platform id only with its --channel and --account.")
 		return err
 	}
-	_, err := fmt.Fprintf(out, "%s %s: %s\n", verb, english.Plural(int(total), "record", ""), strings.Join(families, ", "))
+	_, err := fmt.Fprintf(out, "%s %s: %s\n", verb, english.Plural(total, "record", ""), strings.Join(families, ", "))
 	return err
 }
