@@ -157,11 +157,6 @@ func (l *Ledger) Erase(ctx context.Context, selection Selection, by string) (Cou
 	}); err != nil {
 		return nil, err
 	}
-	if len(counts) > 0 {
-		if err := l.deleteAside(ctx); err != nil {
-			return counts, err
-		}
-	}
 	_, err := l.Maintain(ctx)
 	return counts, err
 }
@@ -186,6 +181,10 @@ func (x *eraser) commitErasure(ctx context.Context, v *View, parts []*Part, by s
 		cleaned[i], err = x.without(ctx, v, p)
 		return err
 	}); err != nil {
+		return err
+	}
+	// This comes first, since maintenance cannot finish it: a gateway could forge the commit that calls for it.
+	if err := x.deleteAside(ctx); err != nil {
 		return err
 	}
 	var change edit

@@ -94,6 +94,29 @@ func TestErasure(t *testing.T) {
 	}
 }
 
+func TestAnErasureThatBreaksOffLeavesNothingAside(t *testing.T) {
+	r := varied(t, "private")
+	_, err := r.Rebuild(t.Context(), "operator", r.Keys("activity/")[1:2])
+	require.NoError(t, err)
+	r.Write(r.Event("private", 0))
+	r.Tend()
+	ctx, crash := context.WithCancel(t.Context())
+	defer crash()
+	crashing := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if op == objstore.OpCreate && strings.HasPrefix(key, "log/") {
+			defer crash()
+		}
+		return send()
+	}), ledger.Options{Now: r.Now})
+	_, err = crashing.Erase(ctx, ledger.Selection{RunID: "private"}, "operator")
+	require.Error(t, err)
+	require.NotContains(t, runs(t, r), "private")
+	r.Tend()
+	assert.NotContains(t, everything(t, r), "private")
+}
+
 // A gateway may create commits but no warrant, so an erasure that it forges destroys nothing.
 func TestAnErasureWithoutAWarrantDestroysNothing(t *testing.T) {
 	r := ledgertest.New(t)

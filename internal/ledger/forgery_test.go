@@ -136,6 +136,26 @@ func TestOnlyARecordedErasureOfAuditRecordsIsNoFault(t *testing.T) {
 	}
 }
 
+func TestAnErasureCannotLoseItsRecordAfterADigest(t *testing.T) {
+	r := ledgertest.New(t)
+	commit(t, r, "evidence")
+	digest := digestOf(t, r)
+	_, err := r.Erase(t.Context(), ledger.Selection{RunID: "evidence"}, "operator")
+	require.NoError(t, err)
+	for range 2 {
+		r.Advance(2 * day)
+		commit(t, r, "later")
+		r.Tend()
+	}
+	admin := r.Keys("admin/")
+	remove(t, r, admin...)
+	assert.Equal(t, admin, r.Faults(nil))
+	_, err = r.Open(ledger.Options{}).Rebuild(t.Context(), "operator", nil)
+	require.NoError(t, err)
+	assert.Empty(t, r.Faults(nil))
+	assert.NotEmpty(t, r.Faults(digest))
+}
+
 func TestVerifyNamesACommitThatMovesTheSequences(t *testing.T) {
 	for name, change := range map[string]func(*ledgertest.Rig, ledger.Forgery){
 		"past the cap": func(_ *ledgertest.Rig, f ledger.Forgery) { f.Heads[schema.Activity] += 100_000 },

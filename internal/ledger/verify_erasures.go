@@ -30,7 +30,7 @@ func (c *verifier) readTombstones(ctx context.Context) error {
 func (c *verifier) checkErasures(ctx context.Context) error {
 	admitted := map[int64]int64{}
 	if err := c.Scan(ctx, c.view.Parts(schema.Admin), func(_ *Part, r *schema.Record) {
-		if r.Action == schema.AdminErased && r.Count != nil {
+		if admitted[r.Sequence] = 0; r.Action == schema.AdminErased && r.Count != nil {
 			admitted[r.Sequence] = *r.Count
 		}
 	}); err != nil {
@@ -38,15 +38,17 @@ func (c *verifier) checkErasures(ctx context.Context) error {
 	}
 	for number, link := range c.links {
 		var erased, recorded int64
-		var excused bool
+		found, lostAt := true, int64(0)
 		for _, group := range link.Groups {
 			if group.Family == schema.Erased && group.Day >= c.retainedFrom {
 				erased += int64(group.Rows)
 			} else if group.Family == schema.Admin {
-				recorded, excused = admitted[group.First], c.losses[Loss{number, group.Partition}] > 0
+				recorded, found = admitted[group.First]
+				lostAt = c.losses[Loss{number, group.Partition}]
 			}
 		}
-		if erased > recorded && !excused {
+		// A record that is missing has been blamed on its file, unless a repair gave it up.
+		if erased > recorded && (found || c.against != nil && lostAt > c.against.Commit) {
 			c.fault(link.key, fmt.Sprintf("commit %d erased %d records, and its admin record tells of %d", number, erased, recorded))
 		}
 	}
