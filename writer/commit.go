@@ -31,6 +31,8 @@ type committer struct {
 	*Writer
 	// notice tells of dropped records. It keeps its id across attempts, so that it is stored once.
 	notice *schema.Record
+	// down is true from a failure until a record is stored.
+	down bool
 	// records is reused by each commit.
 	records []schema.Record
 	// folding is held during upkeep, and ahead counts the records committed since that began.
@@ -58,12 +60,10 @@ func (c *committer) run(ctx context.Context) {
 			c.pause(ctx, linger)
 		}
 		err := c.commit(ctx)
-		switch {
-		case err != nil && !failing:
+		if err != nil && !c.down {
 			c.warn(ctx, "cannot store audit records; those that are queued will be retried", err)
+			c.down = true
 			retry.Reset()
-		case err == nil && failing:
-			c.config.Logger.Info("audit records are being stored again")
 		}
 		if failing = err != nil; failing {
 			c.pause(ctx, retry.NextBackOff())
@@ -105,6 +105,10 @@ func (c *committer) commit(ctx context.Context) error {
 		told, c.notice = *c.notice.Count, nil
 	}
 	c.queue.settle(g, wrote, told)
+	if wrote && c.down {
+		c.config.Logger.Info("audit records are being stored again")
+		c.down = false
+	}
 	flushes := slices.DeleteFunc(g.requests, func(r *request) bool { return !r.flush })
 	c.upkeep(ctx, len(flushes) > 0)
 	for _, r := range flushes {

@@ -103,7 +103,7 @@ func openSink(command *cobra.Command, s *settings.Settings) (sink ingest.Sink, c
 		}, err
 	}
 	ctx := command.Context()
-	store, err := openOrStart(ctx, s)
+	store, err := openStore(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}

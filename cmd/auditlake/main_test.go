@@ -143,7 +143,7 @@ func TestOtherFilesInTheStoreAreLeftAlone(t *testing.T) {
 	for _, args := range [][]string{
 		{"ingest"}, {"serve", "--listen", "127.0.0.1:0"}, {"follow", "--once", "--gateway", "ws://" + storetest.FreeAddress(t), "--gateway-token", "t"},
 	} {
-		refuse(t, exitUsage, "holds other files and no ledger", args...)
+		refuse(t, exitFailed, "holds other files and no ledger", args...)
 	}
 
 	require.NoError(t, os.RemoveAll(filepath.Dir(notes)))

@@ -143,7 +143,7 @@ func (s *serving) forward() error {
 
 // answer serves the store, and records into it if there is a write token.
 func (s *serving) answer(ctx context.Context) error {
-	store, err := openOrStart(ctx, s.Settings)
+	store, err := openStore(ctx, s.Settings)
 	if err != nil {
 		return err
 	}
@@ -165,6 +165,9 @@ func (s *serving) answer(ctx context.Context) error {
 	}
 	err = mustExist(ctx, l, s.Settings)
 	if _, absent := os.Stat(s.Store); errors.Is(err, errNoLedger) && (absent == nil || objstore.IsS3(s.Store)) {
+		if err := l.CheckVacant(ctx); err != nil {
+			return err
+		}
 		s.log.Warn("the store holds no ledger yet, so answers are empty until a writer starts one")
 		return nil
 	}

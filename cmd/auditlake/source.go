@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -27,22 +25,6 @@ func openStore(ctx context.Context, s *settings.Settings) (objstore.Store, error
 		return nil, usageError{err}
 	}
 	return store, nil
-}
-
-// openOrStart opens a store that need not hold a ledger yet. Files that are already in a folder would be faults of a new one.
-func openOrStart(ctx context.Context, s *settings.Settings) (objstore.Store, error) {
-	store, err := openStore(ctx, s)
-	if err != nil || objstore.IsS3(s.Store) {
-		return store, err
-	}
-	entries, _ := os.ReadDir(s.Store) // the store itself says why a folder cannot be read
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name()[0] != '.' && e.Name() != "lost+found" }) {
-		return store, nil
-	}
-	if exists, err := s.Ledger(store).Exists(ctx); exists || err != nil {
-		return store, err
-	}
-	return nil, misuse(s.Store + " holds other files and no ledger: give --store a new or empty folder")
 }
 
 // openLedger opens a ledger that must exist, so that a mistyped store is not taken for an empty one.

@@ -174,7 +174,7 @@ func (f *Follower) withStore(ctx context.Context, do func() error) error {
 	return f.store.waitOut(ctx, func(err error) bool {
 		_, damaged := errors.AsType[*ledger.DamageError](err)
 		_, misconfigured := errors.AsType[*schema.FieldError](err)
-		return !damaged && !misconfigured && !errors.Is(err, objstore.ErrDenied)
+		return !damaged && !misconfigured && !errors.Is(err, objstore.ErrDenied) && !errors.Is(err, ledger.ErrOccupied)
 	}, do)
 }
 

@@ -113,8 +113,10 @@ func parseKey(key string) name {
 			return name{}
 		case open:
 			n.role = openRole
-		default:
+		case key == publishedKey(&Part{Span: Span{Partition: Partition{n.family, n.day}, First: n.number, Last: n.last}}):
 			n.role = publishedRole
+		default:
+			return name{} // never expired, since the ledger did not write it
 		}
 	}
 	return n

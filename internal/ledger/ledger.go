@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,7 +94,11 @@ type marker struct {
 // Prepare marks the store as a ledger. It refuses a server that ignores
 // If-None-Match, on which two writers would both believe that they had committed.
 func (l *Ledger) Prepare(ctx context.Context) error {
-	if _, err := l.Exists(ctx); err != nil {
+	exists, err := l.Exists(ctx)
+	if err == nil && !exists {
+		err = l.CheckVacant(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	for range 2 {
@@ -106,6 +111,18 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 	}
 	return errors.New("this server overwrote an object despite If-None-Match, so it would fork the ledger: " +
 		"use S3, a recent MinIO or another store with conditional writes")
+}
+
+// ErrOccupied keeps a mistyped store from starting a ledger among someone else's files.
+var ErrOccupied = errors.New("the store holds other files and no ledger: give a ledger a new or empty folder or prefix of its own")
+
+// CheckVacant returns [ErrOccupied] unless a ledger may be started in the store.
+func (l *Ledger) CheckVacant(ctx context.Context) error {
+	objects, err := l.store.List(ctx, "", "", 100)
+	if slices.ContainsFunc(objects, func(o objstore.Object) bool { return !isLitter(o) && parseKey(o.Key).role == foreign }) {
+		return ErrOccupied
+	}
+	return err
 }
 
 // Exists reports whether a writer has ever opened the store.

@@ -286,3 +286,15 @@ func TestATrickleLeavesOneFileADay(t *testing.T) {
 	assert.InDelta(t, 30, len(r.Keys("activity/")), 1)
 	assert.Len(t, r.Keys("checkpoints/"), 1)
 }
+
+func TestOtherPeoplesFilesAreNeverTakenForALedgers(t *testing.T) {
+	const theirs = "activity/dt=2020-01-01/part-0.parquet"
+	r := ledgertest.New(t)
+	require.NoError(t, r.Store.Create(t.Context(), theirs, []byte("theirs")))
+	r.Write(r.Event("a", 0))
+	r.Tend()
+	assert.Equal(t, []string{theirs}, r.Faults(nil))
+
+	require.NoError(t, r.Store.Delete(t.Context(), "ledger.json"))
+	require.ErrorContains(t, r.Prepare(t.Context()), "holds other files and no ledger")
+}

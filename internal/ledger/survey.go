@@ -78,10 +78,11 @@ func (l *Ledger) newSurvey(ctx context.Context, without []string) (*survey, erro
 	return s, err
 }
 
-// isLitter is true for what a crash, a file manager or the S3 console leaves in a store, which no reader takes for data.
+// isLitter is true for what a crash, a file manager or the S3 console leaves in a store, which no reader takes for data: hidden
+// names at its root, scratch files among them, and markers of folders.
 func isLitter(object objstore.Object) bool {
 	base := object.Key[strings.LastIndex(object.Key, "/")+1:]
-	return strings.HasPrefix(object.Key, objstore.Scratch) || base == "" || base == ".DS_Store"
+	return strings.HasPrefix(object.Key, ".") || base == "" || base == ".DS_Store"
 }
 
 // readChain reads history, the log and the checkpoints, and passes each commit of the log to visit.

@@ -44,14 +44,17 @@ func (f Folder) Get(ctx context.Context, key string) ([]byte, error) {
 
 // Create implements [Store]. A hard link, unlike a rename, fails when its name is taken.
 func (f Folder) Create(ctx context.Context, key string, data []byte) error {
-	return folderError("create", key, f.install(ctx, key, data, func(scratch, name string) error {
-		err := os.Link(scratch, name)
-		if errors.Is(err, fs.ErrExist) {
-			// The caller will rely on the winner's object, which may not be synced yet.
-			return errors.Join(ErrExists, syncFolder(filepath.Dir(name)))
+	err := fs.ErrExist
+	if _, absent := os.Lstat(f.path(key)); absent != nil { // a lost race then writes nothing, also on a full disk
+		err = f.install(ctx, key, data, os.Link)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		// The caller will rely on the winner's object, which may not be synced yet.
+		if err = syncFolder(filepath.Dir(f.path(key))); err == nil {
+			return ErrExists
 		}
-		return err
-	}))
+	}
+	return folderError("create", key, err)
 }
 
 // Swap implements [Store].
@@ -107,28 +110,32 @@ func (f Folder) List(ctx context.Context, folder, after string, limit int) ([]Ob
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, folderError("list", cmp.Or(folder, "the store"), err)
 	}
+	keyOf := func(entry fs.DirEntry) string {
+		if entry.IsDir() {
+			return folder + entry.Name() + "/"
+		}
+		return folder + entry.Name()
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(keyOf(a), keyOf(b)) })
 	var objects []Object
 	for _, entry := range entries {
-		key := folder + entry.Name()
-		if entry.IsDir() {
-			inner, err := f.List(ctx, key+"/", after, limit)
+		switch key := keyOf(entry); {
+		case limit > 0 && len(objects) == limit:
+			return objects, nil
+		case key == swapLock || key == "lost+found/":
+		case entry.IsDir():
+			inner, err := f.List(ctx, key, after, max(0, limit-len(objects)))
 			if err != nil {
 				return nil, err
 			}
 			objects = append(objects, inner...)
-		} else if key > after && key != swapLock {
-			info, err := entry.Info()
-			if errors.Is(err, fs.ErrNotExist) {
-				continue
-			} else if err != nil {
+		case key > after:
+			if info, err := entry.Info(); err == nil {
+				objects = append(objects, Object{key, info.Size(), info.ModTime()})
+			} else if !errors.Is(err, fs.ErrNotExist) {
 				return nil, folderError("list", key, err)
 			}
-			objects = append(objects, Object{key, info.Size(), info.ModTime()})
 		}
-	}
-	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
-	if limit > 0 && len(objects) > limit {
-		objects = objects[:limit]
 	}
 	return objects, nil
 }
@@ -175,9 +182,6 @@ func syncFolder(name string) error {
 func folderError(verb, key string, err error) error {
 	if err == nil {
 		return nil
-	}
-	if errors.Is(err, ErrExists) {
-		return ErrExists
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch {
