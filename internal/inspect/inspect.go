@@ -75,7 +75,7 @@ const mostGuesses = 3
 // prefetch spares a cold instance a round trip for each family, by fetching with the contexts the files that probably go with them.
 func (in *inspection) prefetch(ctx context.Context, selector query.Match) error {
 	parts := in.engine.Candidates(in.view, matching(schema.Executions, selector))
-	if len(parts) > mostGuesses || len(parts) > 0 && in.engine.Holds(in.view, parts) {
+	if len(parts) > mostGuesses || len(parts) > 0 && in.engine.Holds(parts) {
 		return nil
 	}
 	contexts := parts
@@ -93,7 +93,7 @@ func (in *inspection) prefetch(ctx context.Context, selector query.Match) error 
 			parts = append(parts, guesses...)
 		}
 	}
-	return in.engine.Load(ctx, in.view, parts)
+	return in.engine.Load(ctx, parts)
 }
 
 func (in *inspection) whyNoContext(ctx context.Context, run query.Match) (absence, error) {

@@ -2,214 +2,123 @@ package query
 
 import (
 	"cmp"
-	"math"
+	"context"
+	"maps"
 	"slices"
-	"strings"
-	"time"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
 )
 
-// cache holds the rows that queries have read. A row never changes, so new
-// commits only add to it, and it is dropped whole when it is full or rows are taken back.
+// cache holds the parts that queries have read, by their hashes. A part never changes, so nothing in it can be stale.
 type cache struct {
-	validity
-	parts    map[ledger.Hash]*heldPart
-	families map[schema.Family]*heldRows
-	// words numbers the values of fields, so that DuckDB compares integers.
-	words map[Match]*word
+	ledger *ledger.Ledger
+	budget int64
+	// loading admits one query at a time to fetch parts, which bounds memory and fetches nothing twice.
+	loading *semaphore.Weighted
+	uses    atomic.Int64
+
+	mu    sync.RWMutex
+	parts map[ledger.Hash]*heldPart
 	bytes int64
-}
-
-// validity is what must be the same for two views to share a cache.
-type validity struct {
-	epoch         string
-	expiredBefore schema.Day
-	// day drops expired rows daily, even where no maintenance runs.
-	day schema.Day
-}
-
-func validityOf(v *ledger.View) validity {
-	return validity{v.Epoch, v.ExpiredBefore, v.Cutoff().Add(-12 * time.Hour).Day()}
+	// prunedFor is the generation of the view whose parts were last told from those that it had replaced.
+	prunedFor int64
 }
 
 type heldPart struct {
-	hash ledger.Hash
 	*table.Table
-	// rows counts the slots that point here. A row's slot moves to the newest part that holds it.
-	rows int
-	// The slots of its rows all lie in this range.
-	slots slotRange
+	bytes    int64
+	lastUsed atomic.Int64
 }
 
-type slotRange struct{ first, last int64 }
-
-func (r slotRange) with(other slotRange) slotRange {
-	return slotRange{min(r.first, other.first), max(r.last, other.last)}
-}
-
-var noSlots = slotRange{math.MaxInt64, -1}
-
-// heldRows holds a family's rows. DuckDB has them in the same order, so a rowid names a slot.
-type heldRows struct {
-	slots      []slot
-	bySequence map[int64]int64
-}
-
-type slot struct {
-	sequence int64
-	part     *heldPart
-	row      int
-}
-
-type word struct {
-	code int64
-	// rows counts the activity that has the value.
-	rows int
-}
-
-// What a row and a word take beside their table, in Go and in DuckDB.
-const (
-	bytesPerRow  = 280
-	bytesPerWord = 150
-)
-
-func newCache(v *ledger.View) *cache {
-	c := &cache{validity: validityOf(v), parts: map[ledger.Hash]*heldPart{}, families: map[schema.Family]*heldRows{}, words: map[Match]*word{}}
-	for family := range fields {
-		c.families[family] = &heldRows{bySequence: map[int64]int64{}}
-	}
-	return c
-}
-
-func (c *cache) missing(v *ledger.View, parts []*ledger.Part) (missing []*ledger.Part) {
-	valid := c.validity == validityOf(v)
-	for _, p := range parts {
-		if !valid || c.parts[p.Hash] == nil {
-			missing = append(missing, p)
+// held returns the tables of the parts, with nil for each that is not in memory.
+func (c *cache) held(parts []*ledger.Part) []*table.Table {
+	tables, use := make([]*table.Table, len(parts)), c.uses.Add(1)
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for i, p := range parts {
+		if part := c.parts[p.Hash]; part != nil {
+			part.lastUsed.Store(use)
+			tables[i] = part.Table
 		}
 	}
-	return missing
+	return tables
 }
 
-// code returns the number of a value. An absent field is 0, and a value that no row has is -1.
-func (c *cache) code(m Match) int64 {
-	if w := c.words[m]; w != nil {
-		return w.code
+// get returns the tables of the parts, and fetches together those that it lacks.
+func (c *cache) get(ctx context.Context, parts []*ledger.Part) ([]*table.Table, error) {
+	if tables := c.held(parts); !slices.Contains(tables, nil) {
+		return tables, nil
 	}
-	return -1
-}
-
-// unknownDensity makes a first, cold step read a few days.
-const unknownDensity = 0.05
-
-// density guesses the share of rows that match, from those in memory. It only affects speed.
-func (c *cache) density(q *Query) float64 {
-	density := 1.0
-	if len(q.None) > 0 {
-		density = 0.5
+	if err := c.loading.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	for _, m := range q.All {
-		switch w := c.words[m]; {
-		case m.Field.inFilter(q.Family) && (w == nil || m.Field != SessionKey):
-			return 0
-		case w == nil || w.rows == 0:
-			density *= unknownDensity
-		default:
-			density *= float64(w.rows) / float64(len(c.families[schema.Activity].slots)+1)
-		}
-	}
-	return density
-}
-
-// slotsOf returns a range that has the rows of all the parts.
-func (c *cache) slotsOf(parts []*ledger.Part) slotRange {
-	slots := noSlots
-	for _, p := range parts {
-		slots = slots.with(c.parts[p.Hash].slots)
-	}
-	return slots
-}
-
-// newest returns the hits in the slots that have the highest sequences.
-func (c *cache) newest(family schema.Family, indexes []int64, limit int) []Hit {
-	slots := c.families[family].slots
-	sequences := make([]int64, len(indexes))
-	for i, index := range indexes {
-		sequences[i] = slots[index].sequence
-	}
-	slices.Sort(sequences)
-	hits := make([]Hit, 0, min(limit, len(indexes)))
-	for _, index := range indexes {
-		if s := &slots[index]; s.sequence >= sequences[len(sequences)-cap(hits)] {
-			hits = append(hits, Hit{s.sequence, s.part.Table, s.row})
-		}
-	}
-	slices.SortFunc(hits, func(a, b Hit) int { return cmp.Compare(b.Sequence, a.Sequence) })
-	return hits
-}
-
-// add takes in a part, and appends each row that is new to the values of the family's DuckDB columns.
-func (c *cache) add(p *ledger.Part, rows *table.Table, values [][]int64) {
-	part, held := &heldPart{hash: p.Hash, Table: rows, rows: rows.Len(), slots: noSlots}, c.families[p.Family]
-	c.parts[p.Hash] = part
-	c.bytes += int64(rows.Size())
-	type column struct {
-		*schema.Column
-		last Match
-		word *word
-	}
-	var columns []column
-	for _, field := range fields[p.Family] {
-		columns = append(columns, column{schema.ColumnNamed(string(field)), Match{Field: field}, c.word(Match{Field: field})})
-	}
-	var r schema.Record
-	for row := range rows.Len() {
-		rows.Row(row, &r)
-		index, known := held.bySequence[r.Sequence]
-		if known {
-			c.release(held.slots[index].part)
-		} else {
-			index, held.slots = int64(len(held.slots)), append(held.slots, slot{})
-			held.bySequence[r.Sequence] = index
-			c.bytes += bytesPerRow
-			values[0], values[1] = append(values[0], r.Sequence), append(values[1], int64(r.OccurredAt))
-			for i := range columns {
-				column := &columns[i]
-				if value := column.Text(&r); value != column.last.Value {
-					column.last.Value = value
-					column.word = c.word(column.last)
+	defer c.loading.Release(1)
+	tables := c.held(parts)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(ledger.ParallelRequests)
+	for i, p := range parts {
+		if tables[i] == nil {
+			group.Go(func() (err error) {
+				if tables[i], err = c.ledger.Read(ctx, p); err == nil {
+					c.add(p.Hash, tables[i])
 				}
-				if values[2+i] = append(values[2+i], column.word.code); p.Family == schema.Activity {
-					column.word.rows++
-				}
+				return err
+			})
+		}
+	}
+	return tables, group.Wait()
+}
+
+// add makes room by dropping the parts that have gone unused for longest.
+func (c *cache) add(hash ledger.Hash, rows *table.Table) {
+	part := &heldPart{Table: rows, bytes: int64(rows.Size())}
+	part.lastUsed.Store(c.uses.Add(1))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytes+part.bytes > c.budget {
+		for _, old := range slices.SortedFunc(maps.Keys(c.parts), func(a, b ledger.Hash) int {
+			return cmp.Compare(c.parts[a].lastUsed.Load(), c.parts[b].lastUsed.Load())
+		}) {
+			if c.drop(old); c.bytes+part.bytes <= c.budget {
+				break
 			}
 		}
-		held.slots[index], part.slots = slot{r.Sequence, part, row}, part.slots.with(slotRange{index, index})
 	}
+	c.parts[hash], c.bytes = part, c.bytes+part.bytes
 }
 
-func (c *cache) word(m Match) *word {
-	w := c.words[m]
-	if w == nil {
-		w = &word{}
-		if m.Value != "" {
-			w.code = int64(len(c.words) + 1)
-		}
-		m.Value = strings.Clone(m.Value) // or it would keep its whole table alive
-		c.words[m] = w
-		c.bytes += int64(bytesPerWord + len(m.Value))
-	}
-	return w
+func (c *cache) drop(hash ledger.Hash) {
+	c.bytes -= c.parts[hash].bytes
+	delete(c.parts, hash)
 }
 
-func (c *cache) release(part *heldPart) {
-	if part.rows--; part.rows == 0 {
-		if c.parts[part.hash] == part {
-			delete(c.parts, part.hash)
+// prune drops the parts that a fold, an erasure or expiry has replaced.
+func (c *cache) prune(v *ledger.View) {
+	c.mu.RLock()
+	done := c.prunedFor >= v.Generation
+	c.mu.RUnlock()
+	if done {
+		return
+	}
+	live := map[ledger.Hash]bool{}
+	for _, family := range schema.Families {
+		for _, p := range v.Parts(family) {
+			live[p.Hash] = true
 		}
-		c.bytes -= int64(part.Size())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.prunedFor = v.Generation
+	for hash := range c.parts {
+		if !live[hash] {
+			c.drop(hash)
+		}
 	}
 }

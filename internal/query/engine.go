@@ -2,8 +2,8 @@
 //
 // A query reads only the parts whose sequences, times and id filters could
 // match it, newest first, and stops when its page is full. What it has read
-// stays in memory: the rows as decoded columns, and their filter fields as
-// integers in a DuckDB table. DuckDB evaluates every filter, and answers with row numbers.
+// stays in memory as dictionary-coded columns. DuckDB scans those, evaluates
+// every filter, and answers with row numbers.
 package query
 
 import (
@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/auditlake/auditlake/internal/duck"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
@@ -34,16 +33,13 @@ type Engine struct {
 	options Options
 	// database starts in the background, while the first query waits for the store.
 	database func() (*database, error)
-
-	// loading admits one query at a time to fetch parts, which bounds memory and fetches nothing twice.
-	loading *semaphore.Weighted
-	mu      sync.RWMutex
-	cache   *cache
+	cache    *cache
 }
 
 // New returns an engine, which must be closed.
 func New(l *ledger.Ledger, options Options) *Engine {
-	e := &Engine{ledger: l, options: options, database: sync.OnceValues(openDatabase), loading: semaphore.NewWeighted(1), cache: &cache{}}
+	e := &Engine{ledger: l, options: options, database: sync.OnceValues(openDatabase)}
+	e.cache = &cache{ledger: l, budget: options.Memory, loading: semaphore.NewWeighted(1), parts: map[ledger.Hash]*heldPart{}}
 	go e.database() //nolint:errcheck // the first query reports it
 	return e
 }
@@ -53,8 +49,6 @@ func (e *Engine) Ledger() *ledger.Ledger { return e.ledger }
 
 // Close frees the database.
 func (e *Engine) Close() error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	db, err := e.database()
 	if err == nil {
 		db.close()
@@ -143,6 +137,7 @@ const rowsAtOnce = 131_072
 // DuckDB is far quicker at returning all the matches in a range of sequences
 // than at sorting out the newest, so the query steps down through ranges that should each just fill the page.
 func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, error) {
+	e.cache.prune(v)
 	b := e.boundsOf(v, &q)
 	parts := q.candidates(v, b)
 	limit := cmp.Or(q.Limit, math.MaxInt32)
@@ -158,7 +153,11 @@ func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, er
 				break
 			}
 		}
-		found, err := e.search(ctx, v, parts[:count], &q, step, limit-len(hits))
+		tables, err := e.cache.get(ctx, parts[:count])
+		if err != nil {
+			return nil, err
+		}
+		found, err := e.scan(tables, &q, step, limit-len(hits))
 		if err != nil {
 			return nil, err
 		}
@@ -183,33 +182,48 @@ func spanFor(wanted int, density float64) int64 {
 }
 
 func (e *Engine) firstSpan(q *Query, parts []*ledger.Part, limit int) int64 {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	span := spanFor(limit, e.cache.density(q))
+	span := spanFor(limit, e.density(q, parts))
 	if len(parts) > 0 && q.Before != nil {
 		span += parts[0].Last - parts[0].First // the newest rows of the first part are probably too late
 	}
 	return span
 }
 
-// search returns the newest matches within the bounds, all of which are in the parts.
-func (e *Engine) search(ctx context.Context, v *ledger.View, parts []*ledger.Part, q *Query, b bounds, limit int) (hits []Hit, err error) {
-	err = e.with(ctx, v, parts, func(conn *duck.Conn) error {
-		slots, err := find(conn, q, b, e.cache.slotsOf(parts), e.cache.code)
-		hits = e.cache.newest(q.Family, slots, limit)
-		return err
-	})
-	return hits, err
+const (
+	// unknownDensity makes a first, cold step read a few days.
+	unknownDensity = 0.05
+	// sampleRows is the size of a part that says something about the others.
+	sampleRows = 1000
+)
+
+// density guesses the share of rows that match, from one part in memory. It only affects speed.
+func (e *Engine) density(q *Query, parts []*ledger.Part) float64 {
+	density := 1 / float64(1+len(q.None))
+	if len(q.All) == 0 {
+		return density
+	}
+	var sample *table.Table
+	if i := slices.IndexFunc(parts, func(p *ledger.Part) bool { return p.Rows >= sampleRows }); i >= 0 {
+		sample = e.cache.held(parts[i : i+1])[0]
+	}
+	for _, m := range q.All {
+		switch {
+		case m.Field.inFilter(q.Family) && (sample == nil || m.Field != SessionKey):
+			return 0 // the filters have left few parts, so read them together
+		case sample == nil:
+			density *= unknownDensity
+		default:
+			density *= float64(sample.Lookup(m.Field.column, m.Value).Rows) / float64(sample.Len())
+		}
+	}
+	return density
 }
 
 // Load brings parts into memory together, which saves the round trips of later queries that need them in turn.
-func (e *Engine) Load(ctx context.Context, v *ledger.View, parts []*ledger.Part) error {
-	return e.with(ctx, v, parts, func(*duck.Conn) error { return nil })
+func (e *Engine) Load(ctx context.Context, parts []*ledger.Part) error {
+	_, err := e.cache.get(ctx, parts)
+	return err
 }
 
 // Holds reports whether the parts are all in memory.
-func (e *Engine) Holds(v *ledger.View, parts []*ledger.Part) bool {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	return len(e.cache.missing(v, parts)) == 0
-}
+func (e *Engine) Holds(parts []*ledger.Part) bool { return !slices.Contains(e.cache.held(parts), nil) }

@@ -1,39 +1,27 @@
 package query
 
-import (
-	"slices"
-
-	"github.com/auditlake/auditlake/schema"
-)
+import "github.com/auditlake/auditlake/schema"
 
 // Field is a text column that queries can match.
-type Field string
+type Field struct{ column *schema.Column }
 
 // Fields.
-const (
-	AgentID     Field = "agent_id"
-	SessionKey  Field = "session_key"
-	RunID       Field = "run_id"
-	Kind        Field = "kind"
-	Status      Field = "status"
-	Direction   Field = "direction"
-	Channel     Field = "channel"
-	ToolName    Field = "tool_name"
-	ErrorCode   Field = "error_code"
-	Origin      Field = "origin"
-	ContextID   Field = "context_id"
-	ExecutionID Field = "execution_id"
+var (
+	AgentID     = Field{schema.ColumnNamed("agent_id")}
+	SessionKey  = Field{schema.ColumnNamed("session_key")}
+	RunID       = Field{schema.ColumnNamed("run_id")}
+	Kind        = Field{schema.ColumnNamed("kind")}
+	Status      = Field{schema.ColumnNamed("status")}
+	Direction   = Field{schema.ColumnNamed("direction")}
+	Channel     = Field{schema.ColumnNamed("channel")}
+	ToolName    = Field{schema.ColumnNamed("tool_name")}
+	ErrorCode   = Field{schema.ColumnNamed("error_code")}
+	Origin      = Field{schema.ColumnNamed("origin")}
+	ContextID   = Field{schema.ColumnNamed("context_id")}
+	ExecutionID = Field{schema.ColumnNamed("execution_id")}
 )
-
-// fields lists what can be matched in each family.
-var fields = map[schema.Family][]Field{
-	schema.Activity:   {AgentID, SessionKey, RunID, Kind, Status, Direction, Channel, ToolName, ErrorCode, Origin, ContextID},
-	schema.Executions: {RunID, ExecutionID},
-	schema.Progress:   {RunID, ContextID},
-	schema.Decisions:  {RunID, ContextID},
-}
 
 // inFilter reports whether a part's filter knows the field's values.
 func (f Field) inFilter(family schema.Family) bool {
-	return slices.Contains([]Field{RunID, SessionKey, ContextID}, f) || f == ExecutionID && family == schema.Executions
+	return f == RunID || f == SessionKey || f == ContextID || f == ExecutionID && family == schema.Executions
 }

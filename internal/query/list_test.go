@@ -114,7 +114,7 @@ func TestQueriesRunBesideWritesAndMaintenance(t *testing.T) {
 	readers.Wait()
 }
 
-func TestALedgerLargerThanAStepOrATableIsReadWhole(t *testing.T) {
+func TestALedgerLargerThanAStepIsReadWhole(t *testing.T) {
 	const runs, perRun = 140, 1000
 	r := ledgertest.New(t)
 	for run := range runs {
@@ -125,7 +125,7 @@ func TestALedgerLargerThanAStepOrATableIsReadWhole(t *testing.T) {
 		records[0].AgentID = "rare"
 		r.Write(records...)
 	}
-	for _, memory := range []int64{1 << 30, 20 << 20} {
+	for _, memory := range []int64{1 << 30, 4 << 20} {
 		engine := query.New(r.Open(ledger.Options{}), query.Options{Caps: schema.Caps{Activity: 1e6}, Memory: memory})
 		rare := list(t, engine, `{"agentId":"rare","limit":500}`).Events
 		require.Len(t, rare, runs)

@@ -3,7 +3,9 @@
 package table
 
 import (
+	"math"
 	"slices"
+	"sync"
 
 	"github.com/auditlake/auditlake/schema"
 )
@@ -26,7 +28,12 @@ type textColumn struct {
 	data  string
 	ends  []uint32
 	codes []uint32
+
+	indexed sync.Once
+	words   map[string]wordCount
 }
+
+type wordCount struct{ code, rows uint32 }
 
 type numberColumn struct {
 	*schema.Column
@@ -63,23 +70,70 @@ func (t *Table) Records() []*schema.Record {
 	return pointers
 }
 
-var sequenceColumn = schema.ColumnNamed("sequence")
+var sequenceColumn, timeColumn = schema.ColumnNamed("sequence"), schema.ColumnNamed("occurred_at")
 
-// Find returns the row that has the sequence, in a table that is sorted by it.
-func (t *Table) Find(sequence int64) (row int, found bool) {
-	for _, column := range t.numbers {
-		if column.Column == sequenceColumn {
-			return slices.BinarySearch(column.values, sequence)
+// Sequences returns the sequence of each row.
+func (t *Table) Sequences() []int64 { return t.required(sequenceColumn) }
+
+// Times returns the time of each row, in Unix milliseconds.
+func (t *Table) Times() []int64 { return t.required(timeColumn) }
+
+func (t *Table) required(column *schema.Column) []int64 {
+	for _, numbers := range t.numbers {
+		if numbers.Column == column {
+			return numbers.values
 		}
 	}
-	return 0, false
+	return nil
+}
+
+// Word is a value as one table codes it.
+type Word struct {
+	// Codes holds each row's code, which is 0 for NULL. It is nil if every row is NULL.
+	Codes []uint32
+	// Code is the value's, and Rows counts the rows that have it.
+	Code uint32
+	Rows int
+}
+
+// Lookup finds a value in the dictionary of a text column that is not unique.
+func (t *Table) Lookup(column *schema.Column, value string) Word {
+	word := Word{Code: math.MaxUint32}
+	for _, texts := range t.texts {
+		if texts.Column == column {
+			texts.indexed.Do(texts.index)
+			if word.Codes = texts.codes; texts.words[value].rows > 0 {
+				word.Code, word.Rows = texts.words[value].code, int(texts.words[value].rows)
+			}
+		}
+	}
+	return word
+}
+
+func (c *textColumn) index() {
+	rows := make([]uint32, len(c.ends))
+	for _, code := range c.codes {
+		rows[code]++
+	}
+	c.words = make(map[string]wordCount, len(c.ends))
+	for code := uint32(1); int(code) < len(c.ends); code++ {
+		c.words[c.data[c.ends[code-1]:c.ends[code]]] = wordCount{code, rows[code]}
+	}
+}
+
+// Find returns the first row with at least the sequence, and whether it has that one, in a table that is sorted by it.
+func (t *Table) Find(sequence int64) (row int, found bool) {
+	return slices.BinarySearch(t.Sequences(), sequence)
 }
 
 // Size estimates the bytes of memory that the table holds.
 func (t *Table) Size() int {
 	size := len(t.Note)
 	for _, column := range t.texts {
-		size += len(column.data) + 4*(cap(column.ends)+len(column.codes)) + 80
+		size += len(column.data) + 4*(cap(column.ends)+len(column.codes)) + 120
+		if !column.Unique {
+			size += 40 * len(column.ends) // should it be looked up
+		}
 	}
 	return size + len(t.numbers)*(9*t.rows+64)
 }
@@ -145,5 +199,5 @@ func (b *textBuilder) set(row int, value []byte) {
 }
 
 func (b *textBuilder) column() *textColumn {
-	return &textColumn{b.Column, string(b.bytes), slices.Clone(b.ends), b.codes}
+	return &textColumn{Column: b.Column, data: string(b.bytes), ends: slices.Clone(b.ends), codes: b.codes}
 }
