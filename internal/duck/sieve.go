@@ -84,10 +84,10 @@ func (c *Conn) Close() {
 }
 
 // Select returns the positions, counted from 0 through all the blocks, of the rows for which a condition holds.
-// The condition is SQL over the columns time, oldest and newest, and code0, wanted0, code1 and so on.
+// The condition is SQL over code0 and wanted0 for the first term, code1 and wanted1 for the next, and so on.
 // It stays prepared, so it must not hold values.
-func (c *Conn) Select(condition string, oldest, newest int64, blocks []Block) (positions []int32, err error) {
-	c.feed = feed{oldest: oldest, newest: newest, blocks: blocks, width: len(blocks[0].Codes)}
+func (c *Conn) Select(condition string, blocks []Block) (positions []uint32, err error) {
+	c.feed = feed{blocks: blocks}
 	defer func() { c.feed = feed{} }()
 	statement, prepared := c.statements[condition]
 	if !prepared {
@@ -107,7 +107,7 @@ func (c *Conn) Select(condition string, oldest, newest int64, blocks []Block) (p
 		if chunk.Ptr == nil {
 			return positions, nil
 		}
-		positions = append(positions, vector[int32](chunk, 0)[:mapping.DataChunkGetSize(chunk)]...)
+		positions = append(positions, vector(chunk, 0)[:mapping.DataChunkGetSize(chunk)]...)
 		mapping.DestroyDataChunk(&chunk)
 	}
 }

@@ -157,7 +157,7 @@ func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, er
 		if err != nil {
 			return nil, err
 		}
-		found, err := e.scan(tables, &q, step, limit-len(hits))
+		found, err := e.scan(parts[:count], tables, &q, step, limit-len(hits))
 		if err != nil {
 			return nil, err
 		}
@@ -178,7 +178,7 @@ func spanFor(wanted int, density float64) int64 {
 	if density == 1 {
 		return int64(wanted)
 	}
-	return int64(min(2*float64(wanted+8)/density, schema.MaxSafeInteger))
+	return int64(min(1.5*float64(wanted+8)/density, schema.MaxSafeInteger))
 }
 
 func (e *Engine) firstSpan(q *Query, parts []*ledger.Part, limit int) int64 {

@@ -2,92 +2,130 @@ package query
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/auditlake/auditlake/internal/duck"
+	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
 )
 
-// condition is the query's filters as SQL, over the columns that a [duck.Conn] gives its fields in the order of matches.
-func (q *Query) condition() string {
-	sql, field := make([]byte, 0, 128), int64(0)
-	compare := func(before, operator, after string) {
-		sql = strconv.AppendInt(append(append(sql, before...), "code"...), field, 10)
-		sql = append(strconv.AppendInt(append(append(sql, operator...), "wanted"...), field, 10), after...)
-		field++
+// scan is one step of a query: what DuckDB is to evaluate, and on which rows.
+type scan struct {
+	*Query
+	bounds
+	matches []Match
+	// A bound on the time is left out when it cuts through none of the parts.
+	cutsOld, cutsNew bool
+
+	blocks []duck.Block
+	// starts holds the table and the first row of each block.
+	starts []Hit
+}
+
+// condition is the filters as SQL, over the terms that add gives a block.
+func (s *scan) condition() string {
+	sql, term := append(make([]byte, 0, 128), "true"...), int64(0)
+	compare := func(joint, operator string) {
+		sql = strconv.AppendInt(append(append(sql, joint...), "code"...), term, 10)
+		sql = strconv.AppendInt(append(append(sql, operator...), "wanted"...), term, 10)
+		term++
 	}
-	for range q.All {
-		compare("", " = ", " AND ")
+	for range s.All {
+		compare(" AND ", " = ")
 	}
-	for range q.None {
-		compare("", " <> ", " AND ")
+	for range s.None {
+		compare(" AND ", " <> ")
 	}
-	if len(q.Any) > 0 {
-		sql = append(sql, "(false"...)
-		for range q.Any {
-			compare(" OR ", " = ", "")
+	if len(s.Any) > 0 {
+		sql = append(sql, " AND (false"...)
+		for range s.Any {
+			compare(" OR ", " = ")
 		}
-		sql = append(sql, ") AND "...)
+		sql = append(sql, ')')
 	}
-	return string(append(sql, "time BETWEEN oldest AND newest"...))
+	if s.cutsOld {
+		compare(" AND ", " >= ")
+	}
+	if s.cutsNew {
+		compare(" AND ", " <= ")
+	}
+	return string(sql)
 }
 
-// stretch is the rows of one table that a scan covers.
-type stretch struct {
-	table      *table.Table
-	first, end int
+// add takes in a part's rows within the sequences. Like an id filter, a dictionary that lacks a required value rules the part out.
+func (s *scan) add(p *ledger.Part, t *table.Table) {
+	first, end := 0, t.Len()
+	if p.First <= s.floor {
+		first, _ = t.Find(s.floor + 1)
+	}
+	if p.Last > s.ceiling {
+		end, _ = t.Find(s.ceiling + 1)
+	}
+	if first >= end {
+		return
+	}
+	terms := make([]duck.Term, len(s.matches), len(s.matches)+2)
+	for i, m := range s.matches {
+		word := t.Lookup(m.Field.column, m.Value)
+		if word.Rows == 0 && i < len(s.All) {
+			return
+		}
+		if terms[i].Wanted = word.Code; word.Codes != nil {
+			terms[i].Codes = word.Codes[first:end]
+		}
+	}
+	from, to := duck.Term{}, duck.Term{Wanted: math.MaxUint32}
+	if p.Oldest < s.oldest { // a candidate that a bound cuts has that bound within its day
+		from = duck.Term{Codes: t.TimesOfDay()[first:end], Wanted: uint32(s.oldest - p.Day.Start())} //nolint:gosec // see above
+	}
+	if p.Newest > s.newest {
+		to = duck.Term{Codes: t.TimesOfDay()[first:end], Wanted: uint32(s.newest - p.Day.Start())} //nolint:gosec // see above
+	}
+	if s.cutsOld {
+		terms = append(terms, from)
+	}
+	if s.cutsNew {
+		terms = append(terms, to)
+	}
+	s.blocks, s.starts = append(s.blocks, duck.Block{Rows: end - first, Terms: terms}), append(s.starts, Hit{table: t, row: first})
 }
 
-// blocksOf returns the tables' rows within the sequences. Like an id filter, a dictionary that lacks a required value rules its table out.
-func (q *Query) blocksOf(tables []*table.Table, b bounds) (stretches []stretch, blocks []duck.Block) {
-	matches := slices.Concat(q.All, q.None, q.Any)
-	codes, wanted := make([][]uint32, len(tables)*len(matches)), make([]uint32, len(tables)*len(matches))
-	for _, t := range tables {
-		first, _ := t.Find(b.floor + 1)
-		end, _ := t.Find(b.ceiling + 1)
-		block := duck.Block{Codes: codes[:len(matches)], Wanted: wanted[:len(matches)]}
-		for i := 0; i < len(matches) && first < end; i++ {
-			word := t.Lookup(matches[i].Field.column, matches[i].Value)
-			if block.Codes[i], block.Wanted[i] = nil, word.Code; word.Codes != nil {
-				block.Codes[i] = word.Codes[first:end]
+// newestHits turns positions into hits. Positions ascend, and so do the sequences within a block.
+func (s *scan) newestHits(positions []uint32, limit int) []Hit {
+	hits, before := make([]Hit, 0, min(len(positions), limit)), 0
+	for i, start := range s.starts {
+		count, _ := slices.BinarySearch(positions, uint32(before+s.blocks[i].Rows)) //nolint:gosec // a step has few rows
+		if count > 0 {
+			sequences := start.table.Sequences()
+			for _, position := range slices.Backward(positions[max(0, count-limit):count]) {
+				row := start.row + int(position) - before
+				hits = append(hits, Hit{sequences[row], start.table, row})
 			}
-			if word.Rows == 0 && i < len(q.All) {
-				end = first
-			}
 		}
-		if first < end {
-			block.Times = t.Times()[first:end]
-			stretches, blocks = append(stretches, stretch{t, first, end}), append(blocks, block)
-			codes, wanted = codes[len(matches):], wanted[len(matches):]
-		}
-	}
-	return stretches, blocks
-}
-
-// scan has DuckDB filter the tables' rows within the bounds, and returns the newest matches.
-func (e *Engine) scan(tables []*table.Table, q *Query, b bounds, limit int) (hits []Hit, err error) {
-	stretches, blocks := q.blocksOf(tables, b)
-	if len(blocks) == 0 {
-		return nil, nil
-	}
-	var positions []int32
-	if err := e.withConnection(func(conn *duck.Conn) error {
-		positions, err = conn.Select(q.condition(), int64(b.oldest), int64(b.newest), blocks)
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	hits = make([]Hit, 0, min(len(positions), limit))
-	start := 0
-	for _, s := range stretches { // positions ascend, and so do the sequences within a stretch
-		count, _ := slices.BinarySearch(positions, int32(start+s.end-s.first)) //nolint:gosec // a step has few rows
-		for _, position := range slices.Backward(positions[max(0, count-limit):count]) {
-			row := s.first + int(position) - start
-			hits = append(hits, Hit{s.table.Sequences()[row], s.table, row})
-		}
-		positions, start = positions[count:], start+s.end-s.first
+		positions, before = positions[count:], before+s.blocks[i].Rows
 	}
 	slices.SortFunc(hits, func(a, b Hit) int { return cmp.Compare(b.Sequence, a.Sequence) })
-	return hits[:min(len(hits), limit)], nil
+	return hits[:min(len(hits), limit)]
+}
+
+// scan has DuckDB filter the parts' rows within the bounds, and returns the newest matches.
+func (e *Engine) scan(parts []*ledger.Part, tables []*table.Table, q *Query, b bounds, limit int) (hits []Hit, err error) {
+	s := scan{Query: q, bounds: b, matches: slices.Concat(q.All, q.None, q.Any)}
+	for _, p := range parts {
+		s.cutsOld, s.cutsNew = s.cutsOld || p.Oldest < b.oldest, s.cutsNew || p.Newest > b.newest
+	}
+	for i, p := range parts {
+		s.add(p, tables[i])
+	}
+	if len(s.blocks) == 0 {
+		return nil, nil
+	}
+	err = e.withConnection(func(conn *duck.Conn) error {
+		positions, err := conn.Select(s.condition(), s.blocks)
+		hits = s.newestHits(positions, limit)
+		return err
+	})
+	return hits, err
 }

@@ -19,6 +19,9 @@ type Table struct {
 	rows    int
 	texts   []*textColumn
 	numbers []*numberColumn
+
+	timed      sync.Once
+	timesOfDay []uint32
 }
 
 // textColumn has no pointer per value, so the garbage collector need not look at it.
@@ -75,8 +78,16 @@ var sequenceColumn, timeColumn = schema.ColumnNamed("sequence"), schema.ColumnNa
 // Sequences returns the sequence of each row.
 func (t *Table) Sequences() []int64 { return t.required(sequenceColumn) }
 
-// Times returns the time of each row, in Unix milliseconds.
-func (t *Table) Times() []int64 { return t.required(timeColumn) }
+// TimesOfDay returns the milliseconds from the start of each row's day to its time.
+func (t *Table) TimesOfDay() []uint32 {
+	t.timed.Do(func() {
+		t.timesOfDay = make([]uint32, t.rows)
+		for i, at := range t.required(timeColumn) {
+			t.timesOfDay[i] = uint32(schema.Millis(at) - schema.Millis(at).Day().Start()) //nolint:gosec // less than a day
+		}
+	})
+	return t.timesOfDay
+}
 
 func (t *Table) required(column *schema.Column) []int64 {
 	for _, numbers := range t.numbers {
@@ -128,7 +139,7 @@ func (t *Table) Find(sequence int64) (row int, found bool) {
 
 // Size estimates the bytes of memory that the table holds.
 func (t *Table) Size() int {
-	size := len(t.Note)
+	size := len(t.Note) + 4*t.rows
 	for _, column := range t.texts {
 		size += len(column.data) + 4*(cap(column.ends)+len(column.codes)) + 120
 		if !column.Unique {
