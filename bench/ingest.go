@@ -34,13 +34,14 @@ func (b *bench) ingest() {
 	heading("Recording raw events", "Result")
 	for _, count := range []int{100_000, 1_000_000} {
 		events := b.rawEvents(count)
-		row(fmt.Sprintf("`Append`, %s into a folder, until `Close` returns", humanize.Comma(int64(count))), rate(len(events), median(3, func() time.Duration {
+		var closing time.Duration
+		durable := median(3, func() time.Duration {
 			w := b.openWriter(b.newStore())
-			return timed(func() {
-				must(w.Append(b.ctx, events...))
-				check(w.Close(b.ctx))
-			})
-		})))
+			defer func() { closing += timed(func() { check(w.Close(b.ctx)) }) / 3 }()
+			return timed(func() { must(w.Append(b.ctx, events...)) })
+		})
+		row(fmt.Sprintf("`Append`, %s into a folder", humanize.Comma(int64(count))),
+			fmt.Sprintf("%s; %s with `Close`, which publishes", rate(len(events), durable), rate(len(events), durable+closing)))
 		lines := b.writeLines(events)
 		took, megabytes := b.run(place{store: b.newStore()}, "ingest", lines)
 		row(fmt.Sprintf("`auditlake ingest`, %s JSON lines into a folder", humanize.Comma(int64(count))), fmt.Sprintf("%s, %d MB", rate(len(events), took), megabytes))

@@ -258,7 +258,7 @@ func (f *folder) stageRollups(ctx context.Context, v *View) (groups []Group, hea
 	if len(parts) > 0 {
 		groups = make([]Group, len(parts))
 	}
-	err = each(ctx, workers(), f.counts, func(ctx context.Context, i int, count counted) error {
+	err = each(ctx, ParallelRequests, f.counts, func(ctx context.Context, i int, count counted) error {
 		parts[i], groups[i] = describe(count.rollups), groupOf(count.rollups)
 		parts[i].Target, groups[i].Through = publishedKey(parts[i]), count.through
 		return f.stage(ctx, v, parts[i], count.rollups, true)

@@ -21,7 +21,7 @@ func (f *folder) publish(ctx context.Context, v *View) (*View, error) {
 		return nil, err
 	}
 	keeper := f.newCustody(v)
-	if err := each(ctx, workers(), sealed, func(ctx context.Context, _ int, p *Part) error {
+	if err := each(ctx, ParallelRequests, sealed, func(ctx context.Context, _ int, p *Part) error {
 		copied, err := f.copyToTarget(ctx, keeper, p)
 		f.mu.Lock()
 		defer f.mu.Unlock()
