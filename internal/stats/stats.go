@@ -32,7 +32,9 @@ type Engine struct {
 }
 
 // New starts nothing until the first call. The engine must be closed.
-func New(l *ledger.Ledger, caps schema.Caps) *Engine { return &Engine{ledger: l, listed: caps.Activity} }
+func New(l *ledger.Ledger, caps schema.Caps) *Engine {
+	return &Engine{ledger: l, listed: caps.Activity}
+}
 
 func (e *Engine) start(ctx context.Context) error {
 	e.mu.Lock()
