@@ -31,7 +31,7 @@ lambda: ## dist/query.zip, dist/ingest.zip and dist/maintain.zip
 dist: ## an archive for this platform, and its checksum
 	rm -rf dist/$(ARCHIVE) && mkdir -p dist/$(ARCHIVE)
 	go build -trimpath -ldflags '-s -w' -o dist/$(ARCHIVE)/auditlake ./cmd/auditlake
-	cp -R README.md CHANGELOG.md LICENSE docs dist/$(ARCHIVE)/
+	cp -R README.md CHANGELOG.md LICENSE docs examples dist/$(ARCHIVE)/
 	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE) && shasum -a 256 $(ARCHIVE).tar.gz >SHA256SUMS
 
 bench: build lambda ## needs Linux and aws-lambda-rie; BENCH='-only warm,cold' passes flags
