@@ -298,3 +298,23 @@ func TestOtherPeoplesFilesAreNeverTakenForALedgers(t *testing.T) {
 	require.NoError(t, r.Store.Delete(t.Context(), "ledger.json"))
 	require.ErrorContains(t, r.Prepare(t.Context()), "holds other files and no ledger")
 }
+
+func TestASealThatOutlivesTheCommitsBeforeItKeepsItsRollups(t *testing.T) {
+	r := ledgertest.New(t)
+	r.Write(r.Event("a", day))
+	crashing := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+		if op == objstore.OpCreate && strings.HasPrefix(key, "checkpoints/") {
+			return errors.New("crashed")
+		}
+		return send()
+	}), ledger.Options{Now: r.Now})
+	require.Error(t, crashing.Checkpoint(t.Context()))
+
+	r.Advance(40 * day)
+	for _, key := range append(r.Keys("open/activity/"), "log/0000000000000001.parquet") { // as lifecycle rules do
+		require.NoError(t, r.Store.Delete(t.Context(), key))
+	}
+	r.Tend()
+	assert.Len(t, r.Keys("rollups/"), 1)
+	assert.Empty(t, r.Faults(nil))
+}

@@ -221,6 +221,8 @@ func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
 			if v, err = v.apply(e); err != nil {
 				return nil, err
 			}
+		} else if e.Edit != nil {
+			v.files = e.Edit.applyTo(v.files) // the rollups and admin records that it sealed have not expired
 		}
 	}
 	if hole == 0 {
