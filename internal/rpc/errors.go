@@ -36,6 +36,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// Permanent reports that the same request would fail again.
+func (e *Error) Permanent() bool { return !e.Retryable }
+
 // DetailCode returns details.code, or "".
 func (e *Error) DetailCode() string {
 	var details struct {
