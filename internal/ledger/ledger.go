@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -114,7 +115,7 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 }
 
 // ErrOccupied keeps a mistyped store from starting a ledger among someone else's files.
-var ErrOccupied = errors.New("the store holds other files and no ledger: give a ledger a new or empty folder or prefix of its own")
+var ErrOccupied = retry.Permanent(errors.New("the store holds other files and no ledger: give a ledger a new or empty folder or prefix of its own"))
 
 // CheckVacant returns [ErrOccupied] unless a ledger may be started in the store.
 func (l *Ledger) CheckVacant(ctx context.Context) error {
@@ -156,6 +157,9 @@ func (e *DamageError) Error() string {
 }
 
 func (e *DamageError) Unwrap() error { return e.Cause }
+
+// Permanent reports that waiting mends no damage.
+func (*DamageError) Permanent() bool { return true }
 
 // Missing reports whether the object is gone, which is no fault once its rows have expired.
 func (e *DamageError) Missing() bool { return errors.Is(e.Cause, errMissing) }

@@ -154,6 +154,9 @@ func (f Folder) Delete(ctx context.Context, key string) error {
 	return nil
 }
 
+// Time implements [Store]. A folder has no clock of its own.
+func (Folder) Time() time.Time { return time.Time{} }
+
 // makeFolder is os.MkdirAll that also makes each new name durable.
 func makeFolder(name string) error {
 	err := os.Mkdir(name, 0o750)

@@ -1,6 +1,9 @@
 package objstore
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Op names an operation of a [Store].
 type Op string
@@ -52,3 +55,5 @@ func (s *intercepted) List(ctx context.Context, folder, after string, limit int)
 func (s *intercepted) Delete(ctx context.Context, key string) error {
 	return s.around(ctx, OpDelete, key, func() error { return s.store.Delete(ctx, key) })
 }
+
+func (s *intercepted) Time() time.Time { return s.store.Time() }

@@ -30,6 +30,7 @@ type bucket struct {
 	client *s3.Client
 	name   *string
 	prefix string
+	wire   *transport
 }
 
 func openS3(ctx context.Context, location string) (Store, error) {
@@ -49,7 +50,9 @@ func openS3(ctx context.Context, location string) (Store, error) {
 	if endpoint := settings.BaseEndpoint; endpoint != nil && !strings.Contains(*endpoint, "://") {
 		return nil, errors.New("AWS_ENDPOINT_URL must start with http:// or https://")
 	}
-	return &bucket{name: &name, prefix: prefix, client: s3.NewFromConfig(settings, func(o *s3.Options) {
+	wire := &transport{next: settings.HTTPClient}
+	return &bucket{name: &name, prefix: prefix, wire: wire, client: s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.HTTPClient = wire
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		// A 409 means that a conditional write overlapped another. S3 says to try again, but the SDK does not.
 		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
@@ -134,6 +137,8 @@ func (b *bucket) Delete(ctx context.Context, key string) error {
 	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: new(b.prefix + key)})
 	return s3Error("delete", key, err)
 }
+
+func (b *bucket) Time() time.Time { return b.wire.now() }
 
 func errorCode(err error) string {
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {

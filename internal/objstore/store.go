@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/auditlake/auditlake/internal/retry"
 )
 
 // Errors that callers act on.
@@ -18,7 +20,7 @@ var (
 	// ErrChanged means that an object no longer holds the bytes that a swap expected.
 	ErrChanged = errors.New("the object has changed")
 	// ErrDenied means that the credentials do not allow the request, so repeating it is useless.
-	ErrDenied = errors.New("access denied")
+	ErrDenied = retry.Permanent(errors.New("access denied"))
 )
 
 // Object is an entry of a listing.
@@ -44,6 +46,9 @@ type Store interface {
 	List(ctx context.Context, folder, after string, limit int) ([]Object, error)
 	// Delete removes the object. A missing object is no error.
 	Delete(ctx context.Context, key string) error
+	// Time returns the present by the store's own clock, to about a second. It makes no request.
+	// It is zero before the first answer, and for a store that has no clock of its own.
+	Time() time.Time
 }
 
 // IsS3 reports whether a location names a bucket and not a folder.

@@ -111,3 +111,6 @@ func (m *Memory) Delete(ctx context.Context, key string) error {
 	}
 	return ctx.Err()
 }
+
+// Time implements [objstore.Store], as a store with no clock of its own.
+func (*Memory) Time() time.Time { return time.Time{} }
