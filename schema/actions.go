@@ -15,7 +15,8 @@ type actionRule struct {
 }
 
 // ending holds the values that go with a status. In a list, "" means that the
-// field may be absent; no list means that it must be.
+// field may be absent; no list means that it must be. A record may hold any
+// reason code: reasons lists those of OpenClaw's schema, the most general first.
 type ending struct {
 	status     Status
 	outcome    Outcome
@@ -65,8 +66,8 @@ var actionRules = map[Action]*actionRule{
 	OutboundFinished: {Activity, KindMessage, Outbound, localActors, []ending{
 		{status: Succeeded, outcome: OutcomeSent, deliveries: anyDelivery},
 		{status: Blocked, outcome: OutcomeSuppressed, reasons: []string{
-			"cancelled_by_message_sending_hook", "cancelled_by_reply_payload_sending_hook",
-			"empty_after_message_sending_hook", "empty_after_reply_payload_sending_hook", "no_visible_payload",
+			"no_visible_payload", "cancelled_by_message_sending_hook", "cancelled_by_reply_payload_sending_hook",
+			"empty_after_message_sending_hook", "empty_after_reply_payload_sending_hook",
 		}},
 		{
 			status: Failed, outcome: OutcomeFailed, deliveries: anyDelivery, stages: failureStages,

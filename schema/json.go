@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/goccy/go-json/jsontext" // Arrow links it anyway, and it quotes twice as fast
@@ -14,7 +15,8 @@ const (
 	ShapeV1 Shape = iota
 	// ShapeLegacy is an event of audit.list: no schemaVersion and no eventType.
 	ShapeLegacy
-	// ShapeFull is ShapeV1 with origin, and with durationMs on finished runs and tool actions.
+	// ShapeFull is ShapeV1 with origin, with durationMs on finished runs and tool
+	// actions, and with every reasonCode as it is stored.
 	ShapeFull
 )
 
@@ -33,6 +35,7 @@ var (
 		return members
 	}()
 	originColumn   = ColumnNamed("origin")
+	reasonColumn   = ColumnNamed("reason_code")
 	durationColumn = ColumnNamed("duration_ms")
 )
 
@@ -56,7 +59,13 @@ func (r *Record) AppendJSON(dst []byte, shape Shape) []byte {
 			if value := member.Int(r); value != nil {
 				dst = strconv.AppendInt(append(dst, member.prefix...), *value, 10)
 			}
-		} else if value := member.Text(r); value != "" {
+			continue
+		}
+		value := member.Text(r)
+		if value != "" && member.Column == reasonColumn && shape != ShapeFull {
+			value = r.openClawReason()
+		}
+		if value != "" {
 			dst = appendString(append(dst, member.prefix...), value)
 		}
 	}
@@ -64,6 +73,31 @@ func (r *Record) AppendJSON(dst []byte, shape Shape) []byte {
 	dst = appendString(append(dst, `,"id":`...), r.Actor.ID)
 	return append(dst, "}}"...)
 }
+
+// openClawReason returns the reason code that OpenClaw's closed schemas show.
+// A message that a gateway redacted itself has the code that the gateway would
+// answer with, even if it is newer than this program. Any other code that the
+// schema lacks gives way to the most general one, which is usually none.
+func (r *Record) openClawReason() string {
+	rule := actionRules[r.Action]
+	if r.Kind != KindMessage || rule == nil {
+		return ""
+	}
+	end := rule.ending(r.Status)
+	switch {
+	case !r.hasLedgerID():
+		return r.ReasonCode
+	case end == nil || end.reasons == nil:
+		return ""
+	case slices.Contains(end.reasons, r.ReasonCode):
+		return r.ReasonCode
+	}
+	return end.reasons[0]
+}
+
+// hasLedgerID reports whether a writer made the record from a raw event. Such a
+// record's id is a UUID of version 8, where OpenClaw's are of version 4.
+func (r *Record) hasLedgerID() bool { return len(r.EventID) == 36 && r.EventID[13:15] == "-8" }
 
 func appendString(dst []byte, value string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, value) // its one error is invalid UTF-8, which it replaces

@@ -91,7 +91,11 @@ func (r *Record) checkEnding(c *Check, rule *actionRule) {
 	}
 	OneOf(c, "outcome", r.Outcome, end.outcome)
 	listed(c, "errorCode", r.ErrorCode, end.errorCodes)
-	listed(c, "reasonCode", r.ReasonCode, end.reasons)
+	if r.ReasonCode == "" || r.Family != Activity {
+		listed(c, "reasonCode", r.ReasonCode, end.reasons)
+	} else {
+		c.That(IsCode(r.ReasonCode), "reasonCode", notCode)
+	}
 	listed(c, "deliveryKind", r.DeliveryKind, end.deliveries)
 	listed(c, "failureStage", r.FailureStage, end.stages)
 }

@@ -102,7 +102,7 @@ func (in Event) redact(w *Writer, e *entry) error {
 	if source := strings.TrimSpace(in.SourceID); source != "" {
 		e.EventID = sourceID(&e.Record, source, idKey)
 	} else if e.EventID = naturalID(&e.Record); e.EventID == "" {
-		e.EventID = uuid.NewString()
+		e.EventID = deriveID(nil, uuid.NewString()) // of version 8, which marks a raw event
 	}
 	if e.SourceSequence == 0 {
 		e.SourceSequence = w.sourceSequence.Add(1)

@@ -116,8 +116,13 @@ func messageDisplay(r *schema.Record) schema.DecisionDisplay {
 	step := messageSteps[r.Outcome]
 	action := schema.DisplayAction{Family: "message", Operation: "send", Summary: step.summary}
 	d := verified("message-delivery", "message-decision:"+strconv.FormatInt(messageRow(r), 10), r.OccurredAt, action, exactBinding)
-	// A row has a reason or a failure stage exactly where its code ends in one.
-	d.Decision = schema.Verdict{Outcome: step.outcome, ReasonCode: step.reason + r.ReasonCode + string(r.FailureStage)}
+	d.Decision = schema.Verdict{Outcome: step.outcome, ReasonCode: step.reason}
+	switch r.Status {
+	case schema.Blocked:
+		d.Decision.ReasonCode += r.ReasonCode
+	case schema.Failed, schema.Unknown:
+		d.Decision.ReasonCode += string(r.FailureStage)
+	}
 	d.Remediation = remediation(step.remedy)
 	return d
 }
