@@ -1,5 +1,7 @@
 package schema
 
+import "slices"
+
 // Page sizes of the list methods.
 const (
 	DefaultListLimit = 100
@@ -30,10 +32,27 @@ type ListParams struct {
 
 // SearchParams are the parameters of audit.activity.search, whose events have [ShapeFull].
 type SearchParams struct {
-	ListParams
-	ToolName  string    `json:"toolName,omitzero"`
-	ErrorCode ErrorCode `json:"errorCode,omitzero"`
-	Origin    string    `json:"origin,omitzero"`
+	Filters
+	Limit Limit `json:"limit,omitzero"`
+	// Cursor is the NextCursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+}
+
+// Search returns the search that finds the same events.
+func (p *ListParams) Search() SearchParams {
+	return SearchParams{Limit: p.Limit, Cursor: p.Cursor, Filters: Filters{
+		AgentID: only(p.AgentID), SessionKey: only(p.SessionKey), RunID: only(p.RunID), Kind: only(p.Kind), Status: only(p.Status),
+		Direction: only(p.Direction), Channel: only(p.Channel), After: p.After, Before: p.Before,
+	}}
+}
+
+// Method returns audit.activity.list, which any gateway answers, if that takes these parameters, and otherwise audit.activity.search.
+func (p *SearchParams) Method() string {
+	several := func(c Condition) bool { return len(c.Values) > 1 }
+	if len(p.ToolName)+len(p.ErrorCode)+len(p.Origin) > 0 || slices.ContainsFunc(p.Conditions(), several) {
+		return MethodSearch
+	}
+	return MethodList
 }
 
 // ListResult is a page of events, newest first by sequence.
@@ -62,7 +81,9 @@ func (p *ListParams) Normalize() error {
 func (p *SearchParams) Normalize() error {
 	var c Check
 	p.check(&c)
-	optional(&c, "errorCode", p.ErrorCode, ErrorCodes)
+	p.checkCombination(&c)
+	c.limit("limit", &p.Limit, DefaultListLimit, MaxListLimit)
+	c.cursor("cursor", p.Cursor)
 	return c.Err()
 }
 
@@ -79,21 +100,14 @@ func (p *LegacyListParams) check(c *Check) {
 func (p *ListParams) check(c *Check) {
 	optional(c, "kind", p.Kind, Kinds)
 	optional(c, "direction", p.Direction, Directions)
-	c.That(p.Kind != KindMessage || p.SessionKey == "", "sessionKey", "applies only to kind agent_run or tool_action")
-	if p.Direction != "" || p.Channel != "" {
-		field := "channel"
-		if p.Direction != "" {
-			field = "direction"
-		}
-		c.That(p.Kind == "" || p.Kind == KindMessage, field, "applies only to kind message")
-		c.That(p.SessionKey == "", field, "cannot be combined with sessionKey, as messages have no session")
-	}
+	search := p.Search()
+	search.checkCombination(c)
 	p.LegacyListParams.check(c)
 }
 
 func (c *Check) trimmed(field string, value *string) {
 	if *value != "" {
-		*value = trim(*value)
+		*value = Trim(*value)
 		c.That(*value != "", field, "must not be blank")
 	}
 }

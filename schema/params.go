@@ -49,6 +49,8 @@ func ParseParams(data []byte, params Params) error {
 	return params.Normalize()
 }
 
+const mustNotBeEmpty = "must not be null or empty; leave it out instead"
+
 // refuseEmptyMembers finds the values that would otherwise decode as if they were absent.
 func refuseEmptyMembers(object []byte) error {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(object))
@@ -60,7 +62,7 @@ func refuseEmptyMembers(object []byte) error {
 		case decoder.StackDepth() == 0:
 			return nil
 		case token.Kind() == 'n' || token.Kind() == '"' && token.String() == "":
-			return &FieldError{fieldPath(decoder.StackPointer()), "must not be null or empty; leave it out instead"}
+			return &FieldError{fieldPath(decoder.StackPointer()), mustNotBeEmpty}
 		}
 	}
 }
@@ -70,11 +72,11 @@ func DescribeJSONError(err error) *FieldError {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return &FieldError{fieldPath(syntax.JSONPointer), "invalid JSON: " + syntax.Err.Error()}
 	}
+	if described, ok := errors.AsType[*FieldError](err); ok {
+		return described
+	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
-		if described, ok := errors.AsType[*FieldError](err); ok {
-			return described
-		}
 		return &FieldError{"", "invalid JSON"}
 	}
 	field := fieldPath(semantic.JSONPointer)
@@ -127,14 +129,15 @@ func (c *Check) limit(field string, limit *Limit, standard, most Limit) {
 	}
 }
 
-// trim removes what JavaScript's trim does: that includes the byte-order mark, but not U+0085.
-func trim(text string) string {
+// Trim removes the space around an id or a filter. It removes what JavaScript's trim does:
+// that includes the byte-order mark, but not U+0085.
+func Trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return r == '\uFEFF' || r != '\u0085' && unicode.IsSpace(r) })
 }
 
 // ParseCursor reads a numeric cursor: digits only, from 1 to [MaxSafeInteger], with space around it ignored.
 func ParseCursor(cursor string) (n int64, ok bool) {
-	value, err := strconv.ParseUint(trim(cursor), 10, 53)
+	value, err := strconv.ParseUint(Trim(cursor), 10, 53)
 	return int64(value), err == nil && value > 0 //nolint:gosec // 53 bits fit
 }
 

@@ -38,6 +38,7 @@ var paramsCases = map[string]struct {
 			`{"after":-1}`: "after", `{"after":null}`: "after", `{"before":1e20}`: "before", `{"after":2,"before":1}`: "after",
 			`{"cursor":""}`: "cursor", `{"cursor":"0"}`: "cursor", `{"cursor":5}`: "cursor", `{"cursor":"9007199254740992"}`: "cursor",
 			`{"agentId":""}`: "agentId", `{"agentId":" "}`: "agentId", `{"sessionKey":"\ufeff"}`: "sessionKey", `{"runId":7}`: "runId",
+			`{"runId":["a"]}`: "runId", `{"status":["failed","blocked"]}`: "status",
 			`{"kind":"Message"}`: "kind", `{"status":"done"}`: "status", `{"direction":"up"}`: "direction", `{"channel":""}`: "channel",
 			`{"kind":"message","sessionKey":"s","channel":"c"}`:        "sessionKey",
 			`{"kind":"tool_action","channel":"c"}`:                     "channel",
@@ -56,8 +57,16 @@ var paramsCases = map[string]struct {
 		func() schema.Params { return new(schema.SearchParams) },
 		map[string]string{
 			`{"toolName":"exec","errorCode":"tool_failed","origin":"o"}`: `{"toolName":"exec","errorCode":"tool_failed","origin":"o","limit":100}`,
+			`{"runId":["b ","a"," b"],"toolName":["exec"]}`:              `{"runId":["a","b"],"toolName":"exec","limit":100}`,
+			`{"kind":["message","agent_run"],"channel":"c"}`:             `{"kind":["agent_run","message"],"channel":"c","limit":100}`,
+			`{"origin":[` + strings.Repeat(`"o",`, 99) + `"o"]}`:         `{"origin":"o","limit":100}`,
 		},
-		map[string]string{`{"errorCode":"oops"}`: "errorCode", `{"toolName":""}`: "toolName", `{"kind":"agent_run","channel":"c"}`: "channel"},
+		map[string]string{
+			`{"errorCode":"oops"}`: "errorCode", `{"toolName":""}`: "toolName", `{"kind":"agent_run","channel":"c"}`: "channel",
+			`{"runId":[]}`: "runId", `{"runId":null}`: "runId", `{"runId":7}`: "runId", `{"runId":["a"," "]}`: "runId", `{"runId":["a",null]}`: "runId.1",
+			`{"runId":[["a"]]}`: "runId.0", `{"status":["failed","late"]}`: "status", `{"kind":["message","message"],"sessionKey":"s"}`: "sessionKey",
+			`{"origin":[` + strings.Repeat(`"o",`, 100) + `"o"]}`: "origin",
+		},
 	},
 	schema.MethodInspect: {
 		func() schema.Params { return new(schema.InspectParams) },
@@ -78,12 +87,13 @@ var paramsCases = map[string]struct {
 	schema.MethodStats: {
 		func() schema.Params { return new(schema.StatsParams) },
 		map[string]string{
-			``: `{}`,
+			``: `{}`, `{"toolName":["read","exec"]}`: `{"toolName":["exec","read"]}`,
 			`{"agentId":" a ","bucket":"week","groupBy":["toolName","status"]}`: `{"agentId":"a","bucket":"week","groupBy":["toolName","status"]}`,
 		},
 		map[string]string{
 			`{"bucket":"minute"}`: "bucket", `{"groupBy":["runId"]}`: "groupBy", `{"groupBy":["kind","kind"]}`: "groupBy", `{"groupBy":"kind"}`: "groupBy",
-			`{"groupBy":[null]}`: "groupBy.0", `{"limit":1}`: "limit", `{"after":2,"before":1}`: "after", `{"errorCode":"oops"}`: "errorCode",
+			`{"groupBy":[null]}`: "groupBy.0", `{"runId":"r"}`: "runId", `{"sessionKey":["s"]}`: "sessionKey",
+			`{"limit":1}`: "limit", `{"after":2,"before":1}`: "after", `{"errorCode":"oops"}`: "errorCode",
 		},
 	},
 }

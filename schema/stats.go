@@ -55,12 +55,9 @@ func (g *StatsGroup) Field(d Dimension) *string {
 // MaxStatsRows bounds the answer of audit.stats. A larger one is refused, never cut.
 const MaxStatsRows = 20_000
 
-// StatsParams are the parameters of audit.stats. The embedded group holds the filters.
+// StatsParams are the parameters of audit.stats. Statistics hold no session or run, so those two filters are refused.
 type StatsParams struct {
-	StatsGroup
-	// After and Before are inclusive, and widen to whole hours.
-	After   *Millis     `json:"after,omitzero"`
-	Before  *Millis     `json:"before,omitzero"`
+	Filters
 	Bucket  Period      `json:"bucket,omitzero"`
 	GroupBy []Dimension `json:"groupBy,omitzero"`
 }
@@ -68,13 +65,11 @@ type StatsParams struct {
 // Normalize implements [Params].
 func (p *StatsParams) Normalize() error {
 	var c Check
-	c.trimmed("agentId", &p.AgentID)
-	optional(&c, "kind", p.Kind, Kinds)
-	optional(&c, "direction", p.Direction, Directions)
-	optional(&c, "status", p.Status, Statuses)
-	optional(&c, "errorCode", p.ErrorCode, ErrorCodes)
+	const notHeld = "does not apply, as statistics hold no session or run: use a list or SQL"
+	c.That(p.SessionKey.IsZero(), "sessionKey", notHeld)
+	c.That(p.RunID.IsZero(), "runId", notHeld)
+	p.check(&c)
 	optional(&c, "bucket", p.Bucket, Periods)
-	c.timeRange(p.After, p.Before)
 	for i, dimension := range p.GroupBy {
 		OneOf(&c, "groupBy", dimension, Dimensions...)
 		c.That(slices.Index(p.GroupBy, dimension) == i, "groupBy", "names a field twice")

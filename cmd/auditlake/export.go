@@ -55,7 +55,7 @@ func newExportCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	declareFilters(command, &filters)
+	declareFilters(command, &filters.Filters)
 	flags.Var(settings.Choice(&job.Format, export.FormatJSONLines, export.FormatCSV, export.FormatParquet), "format", "jsonl, csv or parquet")
 	flags.BoolVar(&follow, "follow", false, "keep writing new events until stopped")
 	flags.StringVar(&job.Position, "position", "", "resume after the events that this `file` counts, and keep it up to date")

@@ -38,8 +38,9 @@ func newListCommand() *cobra.Command {
 			if asJSON {
 				printer = &jsonPages{encoder: jsontext.NewEncoder(out, jsontext.WithIndent("  "))}
 			}
+			method := params.Method()
 			for more := true; more; more = all && params.Cursor != "" {
-				answer, err := from.call(command.Context(), listMethod(params), &params)
+				answer, err := from.call(command.Context(), method, &params)
 				if err != nil {
 					return err
 				}
@@ -57,21 +58,13 @@ func newListCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	declareFilters(command, &params)
+	declareFilters(command, &params.Filters)
 	flags.IntVar((*int)(&params.Limit), "limit", 0, fmt.Sprintf("events in a page, up to %d (default %d)", schema.MaxListLimit, schema.DefaultListLimit))
 	flags.StringVar(&params.Cursor, "cursor", "", "go on after the page that gave this `cursor`")
 	flags.BoolVar(&all, "all", false, "print every page")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, as openclaw audit --json does")
 	declareSource(command, s)
 	return command
-}
-
-// listMethod is OpenClaw's, which any gateway answers, unless a filter needs ours.
-func listMethod(params schema.SearchParams) string {
-	if params == (schema.SearchParams{ListParams: params.ListParams}) {
-		return schema.MethodList
-	}
-	return schema.MethodSearch
 }
 
 // pagePrinter prints the pages of one list as a whole.

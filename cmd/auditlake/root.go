@@ -28,7 +28,7 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			err := errors.Join(settings.ApplyEnvironment(command.Flags()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+			err := errors.Join(settings.CheckRepeats(command.Flags()), settings.ApplyEnvironment(command.Flags()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 			command.SilenceUsage = err == nil // from here on, an error is no mistake in usage
 			return err
 		},
@@ -65,6 +65,7 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		for _, command := range group.commands {
 			command.GroupID, command.Flags().SortFlags = group.title, false
 			completeChoices(command)
+			settings.CountRepeats(command.Flags())
 			root.AddCommand(command)
 		}
 	}

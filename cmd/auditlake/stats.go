@@ -16,7 +16,7 @@ import (
 
 func newStatsCommand() *cobra.Command {
 	s := settings.New()
-	var filters schema.SearchParams
+	var filters schema.Filters
 	var bucket schema.Period
 	var groupBy []string
 	var asJSON bool
@@ -63,13 +63,8 @@ func newStatsCommand() *cobra.Command {
 	return command
 }
 
-func statsParams(f schema.SearchParams, bucket schema.Period, groupBy []string) (schema.StatsParams, error) {
-	params := schema.StatsParams{After: f.After, Before: f.Before, Bucket: bucket, StatsGroup: schema.StatsGroup{
-		Origin: f.Origin, AgentID: f.AgentID, Kind: f.Kind, ToolName: f.ToolName, Channel: f.Channel, Direction: f.Direction, Status: f.Status, ErrorCode: f.ErrorCode,
-	}}
-	if f.SessionKey != "" || f.RunID != "" {
-		return params, misuse("statistics hold no session or run: use auditlake list or auditlake sql")
-	}
+func statsParams(f schema.Filters, bucket schema.Period, groupBy []string) (schema.StatsParams, error) {
+	params := schema.StatsParams{Filters: f, Bucket: bucket}
 	for _, name := range groupBy {
 		// A field goes by its filter's name as well as by its own.
 		if own, differs := map[string]string{"agent": "agentId", "tool": "toolName"}[strings.ToLower(strings.TrimSpace(name))]; differs {

@@ -89,7 +89,7 @@ func TestStatsEqualSQLOverTheRawRowsAlsoAfterTheyExpire(t *testing.T) {
 	engine := stats.New(s.Ledger, schema.DefaultCaps)
 	defer engine.Close()
 	for range 2 {
-		result, err := engine.Stats(t.Context(), schema.StatsParams{Bucket: "day", GroupBy: []schema.Dimension{"toolName"}, StatsGroup: schema.StatsGroup{Kind: schema.KindToolAction}})
+		result, err := engine.Stats(t.Context(), schema.StatsParams{Bucket: "day", GroupBy: []schema.Dimension{"toolName"}, Filters: schema.Filters{Kind: schema.AnyOf[schema.Kind]{schema.KindToolAction}}})
 		require.NoError(t, err)
 		var figures []string
 		for _, row := range result.Rows {

@@ -99,8 +99,8 @@ func TestEveryRetainedMatchComesOnceAndInOrder(t *testing.T) {
 	assert.True(t, stored(t, s, everything) == all.out.String())
 	assert.Empty(t, all.log.String())
 
-	filters := schema.SearchParams{ToolName: "read"}
-	filters.Status, filters.After = schema.Failed, new(s.Ago(10*day))
+	var filters schema.SearchParams
+	filters.ToolName, filters.Status, filters.After = []string{"read"}, []schema.Status{schema.Failed}, new(s.Ago(10*day))
 	some := newRig(t, s.Ledger, filters, "")
 	require.NoError(t, some.Run(t.Context()))
 	assert.Equal(t, stored(t, s, func(r *schema.Record) bool {

@@ -41,7 +41,7 @@ const window = 32_768
 func FromLedger(engine *query.Engine, filters schema.SearchParams) Source {
 	l := engine.Ledger()
 	return func(ctx context.Context, after int64, emit func(Batch)) error {
-		q := query.ActivityQuery(filters)
+		q := query.ActivityQuery(filters.Filters)
 		q.Uncapped, q.Above = true, after
 		for head := int64(-1); head < 0 || q.Above < head; {
 			var batch Batch

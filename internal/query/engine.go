@@ -60,6 +60,8 @@ func (e *Engine) Close() error {
 type Match struct {
 	Field Field
 	Value string
+	// Or holds further values that match too.
+	Or []string
 }
 
 // Query selects retained records of one family.
@@ -120,7 +122,9 @@ func (q *Query) candidates(v *ledger.View, b bounds) (parts []*ledger.Part) {
 		if p.Last <= b.floor {
 			break
 		}
-		ruledOut := func(m Match) bool { return m.Field.inFilter(q.Family) && !p.Filter.MayHold(m.Value) }
+		ruledOut := func(m Match) bool {
+			return m.Field.inFilter(q.Family) && !p.Filter.MayHold(m.Value) && !slices.ContainsFunc(m.Or, p.Filter.MayHold)
+		}
 		if p.Rows > 0 && p.First <= b.ceiling && p.Newest >= b.oldest && p.Oldest <= b.newest && !slices.ContainsFunc(q.All, ruledOut) &&
 			(len(q.Any) == 0 || slices.ContainsFunc(q.Any, func(m Match) bool { return !ruledOut(m) })) {
 			parts = append(parts, p)
@@ -213,7 +217,7 @@ func (e *Engine) density(q *Query, parts []*ledger.Part) float64 {
 		case sample == nil:
 			density *= unknownDensity
 		default:
-			density *= float64(sample.Lookup(m.Field.column, m.Value).Rows) / float64(sample.Len())
+			density *= float64(m.lookup(sample).Rows) / float64(sample.Len())
 		}
 	}
 	return density

@@ -8,29 +8,23 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// ActivityQuery returns the query that the filters of normalized parameters stand for, without their limit and cursor.
-func ActivityQuery(p schema.SearchParams) Query {
-	q := Query{Family: schema.Activity, After: p.After, Before: p.Before}
-	for _, m := range []Match{
-		{RunID, p.RunID}, {SessionKey, p.SessionKey}, {ErrorCode, string(p.ErrorCode)}, {Channel, p.Channel},
-		{ToolName, p.ToolName}, {AgentID, p.AgentID}, {Direction, string(p.Direction)}, {Status, string(p.Status)},
-		{Kind, string(p.Kind)}, {Origin, p.Origin},
-	} {
-		if m.Value != "" {
-			q.All = append(q.All, m)
-		}
+// ActivityQuery returns the query that normalized filters stand for.
+func ActivityQuery(f schema.Filters) Query {
+	q := Query{Family: schema.Activity, After: f.After, Before: f.Before}
+	for _, c := range f.Conditions() {
+		q.All = append(q.All, Match{Field{c.Column}, c.Values[0], c.Values[1:]})
 	}
 	return q
 }
 
 // List appends the answer of audit.activity.list, a [schema.ListResult].
 func (e *Engine) List(ctx context.Context, dst []byte, p schema.ListParams) ([]byte, error) {
-	return e.page(ctx, dst, schema.SearchParams{ListParams: p}, schema.ShapeV1)
+	return e.page(ctx, dst, p.Search(), schema.ShapeV1)
 }
 
 // LegacyList appends the answer of audit.list.
 func (e *Engine) LegacyList(ctx context.Context, dst []byte, p schema.LegacyListParams) ([]byte, error) {
-	return e.page(ctx, dst, schema.SearchParams{ListParams: schema.ListParams{LegacyListParams: p}}, schema.ShapeLegacy)
+	return e.page(ctx, dst, (&schema.ListParams{LegacyListParams: p}).Search(), schema.ShapeLegacy)
 }
 
 // Search appends the answer of audit.activity.search.
@@ -39,13 +33,13 @@ func (e *Engine) Search(ctx context.Context, dst []byte, p schema.SearchParams) 
 }
 
 func (e *Engine) page(ctx context.Context, dst []byte, p schema.SearchParams, shape schema.Shape) ([]byte, error) {
-	q := ActivityQuery(p)
+	q := ActivityQuery(p.Filters)
 	q.Limit = int(p.Limit) + 1 // the extra row shows whether there is another page
 	if p.Cursor != "" {
 		q.Below, _ = schema.ParseCursor(p.Cursor)
 	}
 	if shape == schema.ShapeLegacy {
-		q.None = []Match{{Kind, string(schema.KindMessage)}}
+		q.None = []Match{{Field: Kind, Value: string(schema.KindMessage)}}
 	}
 	var hits []Hit
 	if err := e.ledger.WithView(ctx, func(v *ledger.View) (err error) {

@@ -85,7 +85,6 @@ func (m *model) erase() {
 func (m *model) newParams() (p schema.SearchParams) {
 	r := m.random
 	for {
-		like := m.newRecord()
 		moment := func() *schema.Millis {
 			if len(m.stored) == 0 {
 				return nil
@@ -94,12 +93,17 @@ func (m *model) newParams() (p schema.SearchParams) {
 		}
 		p = schema.SearchParams{}
 		for range r.IntN(4) {
-			pick(r,
-				func() { p.AgentID = like.AgentID }, func() { p.SessionKey = like.SessionKey }, func() { p.RunID = like.RunID },
-				func() { p.Kind = like.Kind }, func() { p.Status = like.Status }, func() { p.Direction = like.Direction },
-				func() { p.Channel = like.Channel }, func() { p.ToolName = like.ToolName }, func() { p.ErrorCode = like.ErrorCode },
-				func() { p.Origin = like.Origin }, func() { p.After = moment() }, func() { p.Before = moment() }, func() { p.AgentID = "nobody" },
-			)()
+			var like schema.Record
+			filter := pick(r,
+				func() { allow(&p.AgentID, like.AgentID) }, func() { allow(&p.SessionKey, like.SessionKey) }, func() { allow(&p.RunID, like.RunID) },
+				func() { allow(&p.Kind, like.Kind) }, func() { allow(&p.Status, like.Status) }, func() { allow(&p.Direction, like.Direction) },
+				func() { allow(&p.Channel, like.Channel) }, func() { allow(&p.ToolName, like.ToolName) }, func() { allow(&p.ErrorCode, like.ErrorCode) },
+				func() { allow(&p.Origin, like.Origin) }, func() { p.After = moment() }, func() { p.Before = moment() }, func() { allow(&p.AgentID, "nobody") },
+			)
+			for range pick(r, 1, 1, 2, 4) {
+				like = m.newRecord()
+				filter()
+			}
 		}
 		if p.Limit = pick[schema.Limit](r, 1, 3, 10, 100); p.Normalize() == nil {
 			return p
@@ -107,16 +111,20 @@ func (m *model) newParams() (p schema.SearchParams) {
 	}
 }
 
-func allows[T comparable](filter, value T) bool { return filter == *new(T) || filter == value }
+func allow[T ~string](filter *schema.AnyOf[T], value T) {
+	if value != "" {
+		*filter = append(*filter, value)
+	}
+}
 
 func (m *model) page(p schema.SearchParams) (events []schema.Event, next string) {
 	below, _ := schema.ParseCursor(p.Cursor)
 	for _, r := range slices.Backward(m.stored[max(0, len(m.stored)-smallCap):]) {
 		if m.erased[r.Sequence] || r.OccurredAt < m.cutoff() || below > 0 && r.Sequence >= below ||
 			p.After != nil && r.OccurredAt < *p.After || p.Before != nil && r.OccurredAt > *p.Before ||
-			!allows(p.AgentID, r.AgentID) || !allows(p.SessionKey, r.SessionKey) || !allows(p.RunID, r.RunID) || !allows(p.Kind, r.Kind) ||
-			!allows(p.Status, r.Status) || !allows(p.Direction, r.Direction) || !allows(p.Channel, r.Channel) ||
-			!allows(p.ToolName, r.ToolName) || !allows(p.ErrorCode, r.ErrorCode) || !allows(p.Origin, r.Origin) {
+			!p.AgentID.Allows(r.AgentID) || !p.SessionKey.Allows(r.SessionKey) || !p.RunID.Allows(r.RunID) || !p.Kind.Allows(r.Kind) ||
+			!p.Status.Allows(r.Status) || !p.Direction.Allows(r.Direction) || !p.Channel.Allows(r.Channel) ||
+			!p.ToolName.Allows(r.ToolName) || !p.ErrorCode.Allows(r.ErrorCode) || !p.Origin.Allows(r.Origin) {
 			continue
 		}
 		if len(events) == int(p.Limit) {

@@ -68,7 +68,7 @@ func (s *scan) add(p *ledger.Part, t *table.Table) {
 	}
 	terms := make([]duck.Term, len(s.matches), len(s.matches)+2)
 	for i, m := range s.matches {
-		word := t.Lookup(m.Field.column, m.Value)
+		word := m.lookup(t)
 		if word.Rows == 0 && i < len(s.All) {
 			return
 		}
@@ -90,6 +90,25 @@ func (s *scan) add(p *ledger.Part, t *table.Table) {
 		terms = append(terms, to)
 	}
 	s.blocks, s.starts = append(s.blocks, duck.Block{Rows: end - first, Terms: terms}), append(s.starts, Hit{table: t, row: first})
+}
+
+// lookup finds a match's value in a table. Several values are given one code, so that the SQL is the same as for one.
+func (m Match) lookup(t *table.Table) table.Word {
+	word := t.Lookup(m.Field.column, m.Value)
+	if len(m.Or) == 0 {
+		return word
+	}
+	merged, wanted := table.Word{Codes: make([]uint32, t.Len()), Code: 1}, map[uint32]bool{word.Code: true}
+	for _, value := range m.Or {
+		wanted[t.Lookup(m.Field.column, value).Code] = true
+	}
+	for row, code := range word.Codes {
+		if wanted[code] {
+			merged.Codes[row] = merged.Code
+			merged.Rows++
+		}
+	}
+	return merged
 }
 
 // newestHits turns positions into hits. Positions ascend, and so do the sequences within a block.

@@ -47,11 +47,7 @@ func (v *value[T]) Choices() []string { return v.choices }
 
 // Choice is a flag that takes one of some names, whatever its letter case, hyphens and underscores.
 func Choice[T ~string](target *T, allowed ...T) pflag.Value {
-	names := make([]string, len(allowed))
-	for i, name := range allowed {
-		names[i] = string(name)
-	}
-	return &value[T]{target, "name", func(text string) (T, error) { return Choose(text, allowed...) }, func(v T) string { return string(v) }, names}
+	return &value[T]{target, "name", func(text string) (T, error) { return Choose(text, allowed...) }, func(v T) string { return string(v) }, texts(allowed)}
 }
 
 // Choose returns the allowed name that text spells.

@@ -43,9 +43,10 @@ func statement(paths []string, p schema.StatsParams, hours Range) (query string,
 		dimensions += ", " + dimension.Column().Name
 	}
 	args = []any{int64(hours.From), int64(hours.To)}
-	for _, dimension := range schema.Dimensions {
-		if value := *p.Field(dimension); value != "" {
-			filters, args = filters+" AND "+dimension.Column().Name+" = ?", append(args, value)
+	for _, c := range p.Conditions() {
+		filters += " AND " + c.Column.Name + " IN (?" + strings.Repeat(", ?", len(c.Values)-1) + ")"
+		for _, value := range c.Values {
+			args = append(args, value)
 		}
 	}
 	query = strings.NewReplacer("{start}", start, "{dimensions}", dimensions, "{files}", duck.List(paths), "{filters}", filters).Replace(figures)

@@ -62,7 +62,8 @@ func expected(records []schema.Record, p schema.StatsParams) (rows []schema.Stat
 		}
 		hour := r.OccurredAt.Time().Truncate(time.Hour)
 		if p.After != nil && hour.Before(p.After.Time().Truncate(time.Hour)) || p.Before != nil && hour.After(p.Before.Time()) ||
-			slices.ContainsFunc(schema.Dimensions, func(d schema.Dimension) bool { return *p.Field(d) != "" && *p.Field(d) != d.Column().Text(&r) }) {
+			!p.Origin.Allows(r.Origin) || !p.AgentID.Allows(r.AgentID) || !p.Kind.Allows(r.Kind) || !p.ToolName.Allows(r.ToolName) ||
+			!p.Channel.Allows(r.Channel) || !p.Direction.Allows(r.Direction) || !p.Status.Allows(r.Status) || !p.ErrorCode.Allows(r.ErrorCode) {
 			continue
 		}
 		k := key{start: schema.MillisOf(startOf(p.Bucket, hour))}
@@ -101,6 +102,12 @@ func expected(records []schema.Record, p schema.StatsParams) (rows []schema.Stat
 	return rows
 }
 
+func allow[T ~string](filter *schema.AnyOf[T], value T) {
+	if value != "" {
+		*filter = append(*filter, value)
+	}
+}
+
 func randomParams(random *rand.Rand, records []schema.Record) (p schema.StatsParams) {
 	some := func() *schema.Record { return &records[random.IntN(len(records))] }
 	p.Bucket = append([]schema.Period{""}, schema.Periods...)[random.IntN(6)]
@@ -108,8 +115,15 @@ func randomParams(random *rand.Rand, records []schema.Record) (p schema.StatsPar
 		p.GroupBy = append(p.GroupBy, schema.Dimensions[i])
 	}
 	for range random.IntN(3) {
-		d := schema.Dimensions[random.IntN(len(schema.Dimensions))]
-		*p.Field(d) = d.Column().Text(some())
+		filter := []func(*schema.Record){
+			func(r *schema.Record) { allow(&p.Origin, r.Origin) }, func(r *schema.Record) { allow(&p.AgentID, r.AgentID) },
+			func(r *schema.Record) { allow(&p.Kind, r.Kind) }, func(r *schema.Record) { allow(&p.ToolName, r.ToolName) },
+			func(r *schema.Record) { allow(&p.Channel, r.Channel) }, func(r *schema.Record) { allow(&p.Direction, r.Direction) },
+			func(r *schema.Record) { allow(&p.Status, r.Status) }, func(r *schema.Record) { allow(&p.ErrorCode, r.ErrorCode) },
+		}[random.IntN(8)]
+		for range 1 + random.IntN(3) {
+			filter(some())
+		}
 	}
 	if a, b := some().OccurredAt, some().OccurredAt; random.IntN(2) == 0 {
 		p.After, p.Before = new(min(a, b)), new(max(a, b))
@@ -143,8 +157,8 @@ func TestFilterValuesAreNoSQL(t *testing.T) {
 	engine := engineOn(t, s.Ledger)
 	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{}))
 	s.Commit(s.Runs(3, day)...)
-	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{StatsGroup: schema.StatsGroup{ToolName: "' OR '' = '"}}))
-	assert.EqualValues(t, 27, rowsOf(t, engine, schema.StatsParams{Before: new(schema.Millis(schema.MaxSafeInteger))})[0].Count)
+	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{Filters: schema.Filters{ToolName: []string{"' OR '' = '", "') OR ('' = '"}}}))
+	assert.EqualValues(t, 27, rowsOf(t, engine, schema.StatsParams{Filters: schema.Filters{Before: new(schema.Millis(schema.MaxSafeInteger))}})[0].Count)
 }
 
 func TestTooManyRowsAreRefused(t *testing.T) {
@@ -181,7 +195,7 @@ func TestFilesAreFetchedOnceIntoAFolderThatCloseRemoves(t *testing.T) {
 	}), ledger.Options{Now: s.Clock.Now}), schema.DefaultCaps)
 	assert.Empty(t, folders())
 
-	rowsOf(t, engine, schema.StatsParams{After: new(s.Ago(time.Hour * 10))})
+	rowsOf(t, engine, schema.StatsParams{Filters: schema.Filters{After: new(s.Ago(time.Hour * 10))}})
 	assert.EqualValues(t, 1, files.Load(), "only today's open file is in the range")
 	all := rowsOf(t, engine, schema.StatsParams{})
 	files.Store(0)
