@@ -39,6 +39,13 @@ func (c *Check) That(holds bool, field, problem string) {
 	}
 }
 
+// NoError records the problem that another check has found, if any.
+func (c *Check) NoError(field string, err error) {
+	if err != nil {
+		c.That(false, field, err.Error())
+	}
+}
+
 // Length requires text of least to most UTF-16 code units, which is how OpenClaw counts.
 func (c *Check) Length(field, value string, least, most int) {
 	c.That(len(value) >= least, field, "is required")

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -87,6 +88,9 @@ func (c *Config) normalize() error {
 	var check schema.Check
 	schema.OneOf(&check, "Messages", c.Messages, MessagesOff, MessagesDirect, MessagesAll)
 	schema.OneOf(&check, "Maintenance", c.Maintenance, MaintenanceAll, MaintenancePublish, MaintenanceOff)
+	check.NoError("Store", address.CheckStore(c.Store))
+	check.NoError("KeyFile", address.CheckPath(c.KeyFile))
+	check.NoError("Origin", address.CheckName(c.Origin))
 	check.Length("Origin", c.Origin, 0, schema.MaxIDLength)
 	check.That(c.QueueSize > 0, "QueueSize", "must not be negative")
 	check.That(c.Retention >= 0, "Retention", "must not be negative")

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/auditlake/auditlake/internal/demo"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/sample"
 	"github.com/auditlake/auditlake/internal/server"
 	"github.com/auditlake/auditlake/internal/settings"
@@ -34,15 +33,12 @@ The ledger is temporary unless --store names a folder. AUDITLAKE_STORE is ignore
 		RunE: func(command *cobra.Command, _ []string) error { return runDemo(command, s) },
 	}
 	// This flag has no variable, since AUDITLAKE_STORE names a real ledger.
-	command.Flags().StringVar(&s.Store, "store", "", "a new or empty `folder` to keep the ledger in, or one from an earlier demo")
+	command.Flags().Var(settings.Path(&s.Store), "store", "a new or empty `folder` to keep the ledger in, or one from an earlier demo")
 	settings.Declare(command.Flags(), s.listenFlags, s.ReadTokenFlags)
 	return command
 }
 
 func runDemo(command *cobra.Command, s *serving) error {
-	if objstore.IsS3(s.Store) {
-		return misuse("demo writes only to a folder")
-	}
 	listener, err := server.Listen(s.listen, s.tls) // first, so that a port in use is not found only after the wait
 	if err != nil {
 		return err

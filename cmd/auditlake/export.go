@@ -58,7 +58,7 @@ func newExportCommand() *cobra.Command {
 	declareFilters(command, &filters.Filters)
 	flags.Var(settings.Choice(&job.Format, export.FormatJSONLines, export.FormatCSV, export.FormatParquet), "format", "jsonl, csv or parquet")
 	flags.BoolVar(&follow, "follow", false, "keep writing new events until stopped")
-	flags.StringVar(&job.Position, "position", "", "resume after the events that this `file` counts, and keep it up to date")
+	flags.Var(settings.Path(&job.Position), "position", "resume after the events that this `file` counts, and keep it up to date")
 	settings.Declare(flags, s.StoreFlags, s.URLFlags, s.ReadTokenFlags)
 	return command
 }

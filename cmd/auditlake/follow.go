@@ -47,7 +47,7 @@ func newFollowCommand() *cobra.Command {
 	command.Flags().BoolVar(&f.once, "once", false, "mirror what is there now, print the counts and exit")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the counts as JSON")
 	settings.Declare(command.Flags(), f.StoreFlags, func(flags *pflag.FlagSet) {
-		flags.StringVar(&f.sqlite, "sqlite", "", "the gateway's database `file`, state/openclaw.sqlite")
+		flags.Var(settings.Path(&f.sqlite), "sqlite", "the gateway's database `file`, state/openclaw.sqlite")
 		flags.StringVar(&f.gateway, "gateway", "", "the gateway's ws:// or wss:// `URL`")
 		flags.StringVar(&f.token, "gateway-token", "", "the gateway's `token`; OPENCLAW_GATEWAY_TOKEN keeps it off the command line")
 		flags.Var(settings.Duration(&f.interval), "interval", "pause between two looks at the source")

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/writer"
@@ -81,6 +82,9 @@ func ingestSources(command *cobra.Command, paths []string) (sources []ingest.Sou
 			continue
 		}
 		if info, err := os.Stat(path); err != nil {
+			if slip := address.CheckPath(path); slip != nil {
+				return nil, misuse(path + " " + slip.Error())
+			}
 			return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 		} else if info.IsDir() {
 			return nil, misuse(path + " is a folder: give the files in it")

@@ -61,8 +61,8 @@ With --url it passes each read on to a deployed endpoint, so that openclaw audit
 		},
 	}
 	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.listenFlags, func(flags *pflag.FlagSet) {
-		flags.StringVar(&s.tls.CertFile, "tls-cert", "", "certificate `file`, for HTTPS and wss://")
-		flags.StringVar(&s.tls.KeyFile, "tls-key", "", "private key `file` of the certificate")
+		flags.Var(settings.Path(&s.tls.CertFile), "tls-cert", "certificate `file`, for HTTPS and wss://")
+		flags.Var(settings.Path(&s.tls.KeyFile), "tls-key", "private key `file` of the certificate")
 	}, s.ReadTokenFlags, s.WriteTokenFlags, s.QueryFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.UpkeepFlags)
 	return command
 }

@@ -62,7 +62,7 @@ func newSQLCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVarP(&file, "file", "f", "", "read the query from this `file`")
+	flags.VarP(settings.Path(&file), "file", "f", "read the query from this `file`")
 	flags.Var(settings.Choice(&format, "table", "csv", "json", "jsonl", "parquet"), "format", "table, csv, json, jsonl or parquet")
 	flags.BoolVar(&asJSON, "json", false, "the same as --format json")
 	flags.Var(settings.Time(&after), "after", "fetch and show only rows from this time on")

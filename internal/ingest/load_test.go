@@ -132,7 +132,7 @@ func TestABadLineIsNamedAndLosesNoOther(t *testing.T) {
 		change("occurredAt", "time"):        "occurredAt: is required",
 		change("000}", ".5}"):               "occurredAt: looks like a time in seconds",
 		change("000}", "000000000}"):        "occurredAt: is far in the future",
-		change("1798891200000", `"1/2/27"`): "occurredAt: must be Unix milliseconds",
+		change("1798891200000", `"1/2/27"`): "occurredAt: could have the day or the month first",
 
 		change("1798891200000", `"2027-01-02T12:00:00"`):                           "occurredAt: has no time zone",
 		change("é", strings.Repeat("x", 2*ingest.MaxRecordBytes)):                  "larger than",

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"math"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -59,17 +58,19 @@ func readTime(data []byte, at *schema.Millis) error {
 		*at = schema.Millis(max(-1, min(n, schema.MaxSafeInteger)))
 		return nil
 	}
-	const clock = "2006-01-02T15:04:05"
-	text := strings.ToUpper(string(bytes.Trim(data, `"`)))
-	text = strings.Replace(strings.Replace(text, " ", "T", 1), " UTC", "Z", 1)
-	for _, zone := range [...]string{"Z07:00", "Z0700", "Z07"} {
-		if t, err := time.Parse(clock+zone, text); err == nil {
-			*at = schema.MillisOf(t)
-			return nil
-		}
+	var text string
+	if readText(data, &text) != nil {
+		return errNoTime
 	}
-	if _, err := time.Parse(clock, text); err == nil {
+	t, zoned, err := timetext.Parse(text)
+	switch {
+	case errors.Is(err, timetext.ErrNoTime):
+		return errNoTime
+	case err == nil && !zoned:
 		return errors.New("has no time zone: add Z for UTC, or an offset such as +01:00")
 	}
-	return errors.New("must be Unix milliseconds, or an ISO 8601 time such as 2027-01-31T09:30:00Z")
+	*at = schema.MillisOf(t)
+	return err
 }
+
+var errNoTime = errors.New("must be Unix milliseconds, or an ISO 8601 time such as 2027-01-31T09:30:00Z")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/retry"
 )
 
@@ -56,15 +57,13 @@ func IsS3(location string) bool { return strings.HasPrefix(strings.ToLower(locat
 
 // Open returns the store at a location: a folder, or s3://bucket/prefix. It makes no request and creates nothing.
 func Open(ctx context.Context, location string) (Store, error) {
-	switch {
+	switch err := address.CheckStore(location); {
 	case location == "":
 		return nil, errors.New("no store is set: give a folder or s3://bucket/prefix with --store or AUDITLAKE_STORE")
+	case err != nil:
+		return nil, fmt.Errorf("the store %w", err)
 	case IsS3(location):
 		return openS3(ctx, location[len("s3://"):])
-	case strings.Contains(location, "://") || strings.HasPrefix(location, "s3:/"):
-		return nil, fmt.Errorf("store %q is neither a folder nor s3://bucket/prefix; for an S3-compatible server also set AWS_ENDPOINT_URL", location)
-	case location == "~" || strings.HasPrefix(location, "~/"):
-		return nil, fmt.Errorf("store %q starts with a ~ that no shell has expanded: write the home folder out", location)
 	}
 	return Folder(location), nil
 }

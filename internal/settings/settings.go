@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
@@ -86,8 +87,8 @@ func ApplyEnvironment(flags *pflag.FlagSet) (err error) {
 
 // StoreFlags says where the ledger is, and for how long it keeps records.
 func (s *Settings) StoreFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.Store, "store", "", "the ledger: a `folder` or s3://bucket/prefix")
-	flags.Var(Duration(&s.Retention), "retention", "how long records are kept (default: what the ledger has recorded, or "+
+	flags.Var(checked{&s.Store, address.CheckStore}, "store", "the ledger: a `folder` or s3://bucket/prefix")
+	flags.Var(Retention(&s.Retention), "retention", "how long records are kept (default: what the ledger has recorded, or "+
 		FormatDuration(ledger.DefaultRetention)+")")
 }
 
@@ -119,7 +120,7 @@ func (s *Settings) MemoryFlags(flags *pflag.FlagSet) {
 
 // OriginFlags names the gateway that records come from.
 func (s *Settings) OriginFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.Origin, "origin", "", "`name` of this gateway among those that share the ledger")
+	flags.Var(checked{&s.Origin, address.CheckName}, "origin", "`name` of this gateway among those that share the ledger")
 }
 
 // RecordingFlags holds OpenClaw's audit settings, which apply to raw records.
@@ -132,7 +133,7 @@ func (s *Settings) RecordingFlags(flags *pflag.FlagSet) {
 
 // KeyFlags says where the pseudonym key is.
 func (s *Settings) KeyFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.KeyFile, "key-file", "", "`file` of the pseudonym key (default: <folder>.key, or in the user's config folder for S3)")
+	flags.Var(Path(&s.KeyFile), "key-file", "`file` of the pseudonym key (default: <folder>.key, or in the user's config folder for S3)")
 	flags.StringVar(&s.Key, "key", "", "text of a key file")
 	flags.Lookup("key").Hidden = true // other users can read a command line, so only the variable is offered
 }

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"testing"
-	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
@@ -53,40 +52,4 @@ func TestChoicesForgiveSpelling(t *testing.T) {
 	assert.Equal(t, schema.TimedOut, status)
 	_, err = Choose("late", schema.Statuses...)
 	require.ErrorContains(t, err, "started, succeeded")
-}
-
-var now = time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)
-
-func TestTimes(t *testing.T) {
-	for want, spellings := range map[string][]string{
-		"2027-01-01T00:00:00.000Z": {
-			"2027-01-01", "2027-1-1", "2027/01/01", "20270101", "1 Jan 2027", "January 1, 2027", "01-jan-2027", "yesterday", "1798761600000", "1d12h",
-		},
-		"2027-01-01T12:00:00.000Z": {
-			"24h", "1d", "-24H", "1 day ago", "2027-01-01T12:00:00Z", "2027-01-01t12:00z", "2027-01-01 12:00", "2027-01-01T13:00:00+01:00",
-			"2027-01-01 07:00:00 -0500", "2027-01-01 12:00:00 UTC",
-		},
-		"2027-01-01T12:00:00.250Z": {"2027-01-01T12:00:00.250Z"},
-	} {
-		for _, text := range spellings {
-			got, err := ParseTime(text, now)
-			require.NoError(t, err, text)
-			assert.Equal(t, want, schema.MillisOf(got).String(), text)
-		}
-	}
-	for text, cause := range map[string]string{"1798761600": "seconds", "01/02/2027": "day or the month first", "2027-02-30": "must be a date", "": "must be a date"} {
-		_, err := ParseTime(text, now)
-		require.ErrorContains(t, err, cause, text)
-	}
-}
-
-func FuzzParseTime(f *testing.F) {
-	for _, seed := range []string{"2027-01-01T12:00:00Z", "1 day ago", "1798761600000"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := ParseTime(text, now); err == nil {
-			require.GreaterOrEqual(t, got.UnixMilli(), int64(0))
-		}
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/auditlake/auditlake/internal/address"
+	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -99,6 +100,26 @@ func size(target *int64) pflag.Value {
 	}
 }
 
+// checked is a flag that takes text as it is, if that passes a check.
+type checked struct {
+	target *string
+	check  func(string) error
+}
+
+func (c checked) Type() string   { return "string" }
+func (c checked) String() string { return *c.target }
+
+func (c checked) Set(text string) error {
+	err := c.check(text)
+	if err == nil {
+		*c.target = text
+	}
+	return err
+}
+
+// Path is a flag that takes the path of a local file or folder: see [address.CheckPath].
+func Path(target *string) pflag.Value { return checked{target, address.CheckPath} }
+
 // Address is a flag that takes a host and a port to listen on.
 func Address(target *string) pflag.Value {
 	return &value[string]{target: target, kind: "address", format: func(text string) string { return text }, parse: func(text string) (string, error) {
@@ -111,24 +132,20 @@ func Address(target *string) pflag.Value {
 
 const day = 24 * time.Hour
 
-var longUnit = regexp.MustCompile(`^(\d{1,5})(days?|weeks?|years?|[dwy])(.*)$`)
-
-// Duration is a flag that takes Go's durations, and also days, weeks and years.
+// Duration is a flag that takes a length of time: see [timetext.ParseDuration].
 func Duration(target *time.Duration) pflag.Value {
-	return &value[time.Duration]{target: target, kind: "duration", parse: parseDuration, format: FormatDuration}
+	return &value[time.Duration]{target: target, kind: "duration", parse: timetext.ParseDuration, format: FormatDuration}
 }
 
-func parseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if match := longUnit.FindStringSubmatch(text); match != nil {
-		n, _ := strconv.Atoi(match[1])
-		text = fmt.Sprintf("%dh%s", n*map[byte]int{'d': 24, 'w': 7 * 24, 'y': 365 * 24}[match[2][0]], match[3])
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
-		return 0, errors.New("must be a length of time with its unit, such as 90s, 15m, 24h or 30d")
-	}
-	return d, nil
+// Retention is a [Duration] of at least an hour. Anything shorter is a slip, such as 6m for six months.
+func Retention(target *time.Duration) pflag.Value {
+	return &value[time.Duration]{target: target, kind: "duration", format: FormatDuration, parse: func(text string) (time.Duration, error) {
+		d, err := timetext.ParseDuration(text)
+		if err == nil && d < time.Hour {
+			err = errors.New("must be at least an hour; m means minutes, so write months as days, such as 180d")
+		}
+		return d, err
+	}}
 }
 
 // FormatDuration writes whole days as days.
@@ -139,53 +156,10 @@ func FormatDuration(d time.Duration) string {
 	return d.String()
 }
 
-// Time is a flag that takes a moment: see [ParseTime].
+// Time is a flag that takes a moment: see [timetext.ParseBound].
 func Time(target **schema.Millis) pflag.Value {
 	return &value[*schema.Millis]{target: target, kind: "time", format: (*schema.Millis).String, parse: func(text string) (*schema.Millis, error) {
-		t, err := ParseTime(text, time.Now())
+		t, err := timetext.ParseBound(text, time.Now())
 		return new(schema.MillisOf(t)), err
 	}}
-}
-
-var (
-	dateLayouts  = []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2-Jan-2006"}
-	clockLayouts = []string{"", "T15:04:05", " 15:04:05", "T15:04", " 15:04"}
-	zoneLayouts  = []string{"", "Z07:00", " Z07:00", "Z0700", " Z0700", " UTC", " GMT"}
-	dayAndMonth  = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}`)
-)
-
-// ParseTime reads a date with an optional time and zone (UTC if it has none), Unix
-// milliseconds, an age such as 24h, or one of now, today and yesterday.
-func ParseTime(text string, now time.Time) (time.Time, error) {
-	text = strings.ToUpper(strings.Join(strings.Fields(strings.ReplaceAll(text, ",", " ")), " "))
-	switch text {
-	case "NOW":
-		return now, nil
-	case "TODAY":
-		return now.Truncate(day), nil
-	case "YESTERDAY":
-		return now.Truncate(day).Add(-day), nil
-	}
-	for _, date := range dateLayouts {
-		for _, clock := range clockLayouts {
-			for _, zone := range zoneLayouts {
-				if t, err := time.Parse(date+clock+zone, text); err == nil && t.Unix() >= 0 {
-					return t, nil
-				}
-			}
-		}
-	}
-	if n, err := strconv.ParseInt(text, 10, 54); err == nil && n >= 0 {
-		if n > 0 && n < 1e11 {
-			return now, errors.New("is too small for Unix milliseconds: if it is in seconds, add 000; if it is an age, add a unit, as in 24h")
-		}
-		return time.UnixMilli(n), nil
-	}
-	if age, err := parseDuration(strings.TrimPrefix(strings.TrimSuffix(text, " AGO"), "-")); err == nil {
-		return time.UnixMilli(max(0, now.Add(-age).UnixMilli())), nil
-	}
-	if dayAndMonth.MatchString(text) {
-		return now, errors.New("could have the day or the month first: write the year first, as in 2027-01-31")
-	}
-	return now, errors.New("must be a date such as 2027-01-31, a time such as 2027-01-31T09:30:00Z, Unix milliseconds, or an age such as 24h")
 }
