@@ -87,6 +87,10 @@ type Record struct {
 	Family Family `col:"family"`
 	Event
 
+	// FormerID is the id that format 1 derived for the same input, under which it may be stored already.
+	// It is set only on a record whose id a writer has just derived.
+	FormerID string
+
 	// ContextID and ExecutionID bind a message or a decision to one execution.
 	ContextID   string `col:"context_id"   in:"activity,executions,progress,decisions"`
 	ExecutionID string `col:"execution_id" in:"activity,executions,progress,decisions"`

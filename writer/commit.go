@@ -21,10 +21,7 @@ const (
 	folderLinger = 100 * time.Millisecond
 )
 
-const (
-	longestRetryWait    = 30 * time.Second
-	maintenanceInterval = time.Hour
-)
+const longestRetryWait = 30 * time.Second
 
 // committer is the one goroutine that moves records from the queue to the ledger.
 type committer struct {
@@ -199,27 +196,4 @@ func (e *entry) tally(counts *Counts) error {
 		return ErrConflict
 	}
 	return nil
-}
-
-// maintain runs maintenance now and every hour, until Close.
-func (w *Writer) maintain(ctx context.Context) {
-	defer close(w.maintained)
-	for mode := w.config.Maintenance; mode != MaintenanceOff; {
-		var err error
-		if mode == MaintenanceAll {
-			if _, err = w.ledger.Maintain(ctx); errors.Is(err, objstore.ErrDenied) {
-				w.config.Logger.Info("these credentials may not delete, so this writer only publishes: run auditlake maintain elsewhere")
-				mode = MaintenancePublish
-			}
-		}
-		if mode == MaintenancePublish {
-			err = w.ledger.Checkpoint(ctx)
-		}
-		w.warn(ctx, "maintenance failed", err)
-		select {
-		case <-time.After(maintenanceInterval):
-		case <-w.closing:
-			return
-		}
-	}
 }

@@ -135,5 +135,5 @@ func (in Lifecycle) redact(w *Writer, e *entry) error {
 func (e *entry) decide(id string, at schema.Millis, of Token) {
 	e.Family, e.DecisionID, e.OccurredAt = schema.Decisions, id, e.orNow(at)
 	e.ContextID, e.ExecutionID, e.RunID = of.ContextID, of.ExecutionID, of.RunID
-	e.EventID = naturalID(&e.Record)
+	e.identify(formerID(&e.Record, e.RunID), at, nil)
 }

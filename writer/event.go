@@ -6,8 +6,6 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -16,8 +14,8 @@ import (
 // message, as the gateway saw it. Every event needs an Action, and one that ends
 // something needs a Status. Runs and tools need a RunID; messages, a Channel.
 type Event struct {
-	// SourceID is the gateway's own id of the event, and makes a repeat a
-	// duplicate. It is not stored. A run or tool event that has a
+	// SourceID is the gateway's own id of the event. An event that repeats it and every
+	// other field is a duplicate. It is not stored. A run or tool event that has a
 	// SourceSequence and an OccurredAt can do without.
 	SourceID string `json:"sourceId,omitzero"`
 	// SourceSequence is the gateway's own count, from 1. The default is a count kept by the writer.
@@ -99,11 +97,7 @@ func (in Event) redact(w *Writer, e *entry) error {
 	} else {
 		in.redactRunOrTool(e)
 	}
-	if source := strings.TrimSpace(in.SourceID); source != "" {
-		e.EventID = sourceID(&e.Record, source, idKey)
-	} else if e.EventID = naturalID(&e.Record); e.EventID == "" {
-		e.EventID = deriveID(nil, uuid.NewString()) // of version 8, which marks a raw event
-	}
+	in.identify(e, idKey)
 	if e.SourceSequence == 0 {
 		e.SourceSequence = w.sourceSequence.Add(1)
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -13,31 +14,61 @@ import (
 
 // Derived ids are part of the stored format: were one to change, a replay would be stored twice.
 
-// sourceID derives an id from the one that the record has at its source. A key keeps a guessable source id secret.
-func sourceID(r *schema.Record, source string, key *pseudonym.Key) string {
-	return deriveID(key, r.Origin, string(r.Family), source)
+// identify gives a redacted event its id. A key keeps a guessable source id or platform id secret.
+func (in *Event) identify(e *entry, key *pseudonym.Key) {
+	former := formerID(&e.Record, in.RunID)
+	if source := strings.TrimSpace(in.SourceID); source != "" {
+		former = deriveID(key, e.Origin, string(e.Family), source).String()
+	}
+	switch {
+	case former == "":
+		e.EventID = deriveID(nil, uuid.NewString()).String() // of version 8, which marks a raw event
+	case e.Kind == schema.KindMessage: // its pseudonyms would change with the key
+		e.identify(former, in.OccurredAt, key, in.AccountID, in.ConversationID, in.MessageID, in.TargetID, in.ActorID)
+	default:
+		e.identify(former, in.OccurredAt, nil)
+	}
 }
 
-// naturalID derives an id from the record's own fields, or returns "" if they do not tell it from all others.
-func naturalID(r *schema.Record) string {
+// identify derives an id from all that tells one event from another, since a source's own ids
+// may repeat. The id ends in the time that the source stated, if it did: see [schema.IDStem].
+func (e *entry) identify(former string, stated schema.Millis, key *pseudonym.Key, platformIDs ...string) {
+	if former == "" || e.Family == schema.Executions {
+		e.EventID = former
+		return
+	}
+	duration := ""
+	if e.DurationMs != nil {
+		duration = strconv.FormatInt(*e.DurationMs, 10)
+	}
+	fields := append(make([]string, 0, 24),
+		former, e.RunID, string(e.Action), string(e.Status), strconv.FormatInt(e.SourceSequence, 10), duration,
+		e.AgentID, e.SessionKey, e.SessionID, e.ToolName, e.ToolCallID, e.Channel, e.Subject, string(e.Outcome), e.ContextID)
+	id := deriveID(key, append(fields, platformIDs...)...)
+	binary.BigEndian.PutUint32(id[12:], uint32(stated/1000)) //nolint:gosec // only a difference matters
+	e.EventID, e.FormerID = id.String(), former
+}
+
+// formerID is the id that format 1 derived from a record's own fields, or "" if they do not tell it from all others.
+// The run id is as it was given.
+func formerID(r *schema.Record, runID string) string {
+	at := strconv.FormatInt(int64(r.OccurredAt), 10)
 	switch {
 	case r.Family == schema.Executions:
 		return r.ExecutionID
 	case r.Kind.IsLifecycle():
-		return deriveID(nil, r.Origin, string(r.Kind), r.DecisionID, string(r.Status), strconv.FormatInt(int64(r.OccurredAt), 10))
+		return deriveID(nil, r.Origin, string(r.Kind), r.DecisionID, string(r.Status), at).String()
 	case r.Family == schema.Decisions:
-		return deriveID(nil, r.Origin, string(r.Kind), r.DecisionID)
+		return deriveID(nil, r.Origin, string(r.Kind), r.DecisionID).String()
 	case r.Kind == schema.KindMessage || r.SourceSequence == 0:
 		return ""
 	}
-	source := append(append(make([]byte, 0, 128), r.RunID...), ':')
-	source = append(strconv.AppendInt(source, r.SourceSequence, 10), ':')
-	source = append(strconv.AppendInt(source, int64(r.OccurredAt), 10), ':')
-	return sourceID(r, string(append(source, r.Action...)), nil)
+	source := runID + ":" + strconv.FormatInt(r.SourceSequence, 10) + ":" + at + ":" + string(r.Action)
+	return deriveID(nil, r.Origin, string(r.Family), source).String()
 }
 
-func deriveID(key *pseudonym.Key, parts ...string) string {
-	data := append(make([]byte, 0, 256), 1) // the version of this construction
+func deriveID(key *pseudonym.Key, parts ...string) uuid.UUID {
+	data := append(make([]byte, 0, 512), 1) // the version of this construction
 	for _, part := range parts {
 		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
 	}
@@ -48,5 +79,5 @@ func deriveID(key *pseudonym.Key, parts ...string) string {
 		sum = key.Digest(data)
 	}
 	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80 // version 8, whose bits are the maker's to choose
-	return uuid.UUID(sum[:16]).String()
+	return uuid.UUID(sum[:16])
 }

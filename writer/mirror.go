@@ -28,7 +28,7 @@ type Mirrored schema.Record
 func (in Mirrored) redact(_ *Writer, e *entry) error {
 	e.adopt((*schema.Record)(&in))
 	if e.EventID == "" {
-		e.EventID = naturalID(&e.Record)
+		e.identify(formerID(&e.Record, e.RunID), e.OccurredAt, nil)
 	}
 	var c schema.Check
 	schema.OneOf(&c, "family", in.Family, "", schema.Activity, schema.Executions, schema.Progress, schema.Decisions)

@@ -69,8 +69,8 @@ takes the messages and contexts that hold it. One admin record says when, by who
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&selection.SessionKey, "session", "", "erase this session `key`, with its runs")
-	flags.StringVar(&selection.RunID, "run", "", "erase this run `id`")
+	flags.StringArrayVar(&selection.SessionKeys, "session", nil, "erase this session `key`, with its runs")
+	flags.StringArrayVar(&selection.RunIDs, "run", nil, "erase this run `id`")
 	flags.StringArrayVar(&selection.Pseudonyms, "pseudonym", nil, "erase what holds this `pseudonym`; may be repeated")
 	flags.StringVar(&raw.id, "platform-id", "", "erase what holds the pseudonyms of this sender, target or conversation `id`; needs the key")
 	flags.StringVar(&raw.channel, "channel", "", "the `channel` of the platform id")

@@ -104,7 +104,7 @@ func TestErasedRowsDoNotComeBack(t *testing.T) {
 	addRun(db, "erased")
 	addRun(db, "kept")
 	r.once(db)
-	_, err := r.ledger().Erase(t.Context(), ledger.Selection{RunID: "erased"}, "test")
+	_, err := r.ledger().Erase(t.Context(), ledger.Selection{RunIDs: []string{"erased"}}, "test")
 	require.NoError(t, err)
 
 	r.clock.Advance(day)

@@ -21,8 +21,16 @@ type checkpoint struct {
 	Files jsontext.Value `json:"files"`
 }
 
+// format is that of the view's last commit.
+func (v *View) format() int {
+	if v.ID == "" {
+		return 1
+	}
+	return table.Format
+}
+
 func (v *View) encodeCheckpoint() []byte {
-	return marshal(checkpoint{table.Format, v.hash, v.Link, v.State, marshal(v.files)})
+	return marshal(checkpoint{v.format(), v.hash, v.Link, v.State, marshal(v.files)})
 }
 
 // decodeCheckpoint returns a view that still lacks its unfolded rows.
@@ -30,7 +38,7 @@ func (l *Ledger) decodeCheckpoint(number int64, data []byte) (*View, error) {
 	var c checkpoint
 	v := &View{ledger: l, checkpoint: number}
 	switch err := json.Unmarshal(data, &c); {
-	case c.Format > table.Format || err == nil && c.Format < table.Format:
+	case c.Format > table.Format || err == nil && c.Format < 1:
 		return nil, damaged(checkpointKey(number), table.CheckFormat(c.Format))
 	case err != nil:
 		return nil, damaged(checkpointKey(number), errors.New("it is not a checkpoint"))

@@ -32,6 +32,9 @@ func (v *View) next() *entry {
 	if v.Number == 0 {
 		e.newEpoch()
 	}
+	if v.ID == "" {
+		e.State.ID, e.State.Format1Head = rand.Text(), v.Heads[schema.Activity]
+	}
 	return e
 }
 

@@ -54,6 +54,10 @@ type Loss struct {
 
 // State is all that a ledger knows after a commit, but for the list of its files.
 type State struct {
+	// ID tells this ledger from every other. It is empty until the first commit in format 2.
+	ID string `json:"id,omitzero"`
+	// Format1Head is the last activity sequence that was stored in format 1.
+	Format1Head int64 `json:"format1Head,omitzero"`
 	// Heads holds the last sequence of each family.
 	Heads map[schema.Family]int64 `json:"heads"`
 	// KeyID names the key that pseudonyms must be made with.

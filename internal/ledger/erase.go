@@ -12,10 +12,10 @@ import (
 
 // Selection names the records to erase. Exactly one field is set.
 type Selection struct {
-	// SessionKey selects a session's records, and the messages, contexts and decisions of its runs.
-	SessionKey string
-	// RunID selects every record of a run and of its executions.
-	RunID string
+	// SessionKeys select the records of sessions, and the messages, contexts and decisions of their runs.
+	SessionKeys []string
+	// RunIDs select every record of runs and of their executions.
+	RunIDs []string
 	// Pseudonyms select the messages and contexts that hold any of them.
 	Pseudonyms []string
 }
@@ -23,9 +23,9 @@ type Selection struct {
 // basis is what the admin record says about the selection: its kind, never its value.
 func (s Selection) basis() string {
 	switch {
-	case s.SessionKey != "":
+	case len(s.SessionKeys) > 0:
 		return "session"
-	case s.RunID != "":
+	case len(s.RunIDs) > 0:
 		return "run"
 	}
 	return "pseudonym"
@@ -40,25 +40,31 @@ var auditFamilies = []schema.Family{schema.Activity, schema.Executions, schema.P
 type eraser struct {
 	*Ledger
 	Selection
-	runs, contexts map[string]bool
-	found          map[Hash][]*schema.Record
+	sessions, runs, contexts map[string]bool
+	found                    map[Hash][]*schema.Record
 }
 
 func (l *Ledger) newEraser(selection Selection) *eraser {
-	x := &eraser{l, selection, map[string]bool{}, map[string]bool{}, map[Hash][]*schema.Record{}}
-	if selection.RunID != "" {
-		x.runs[selection.RunID] = true
+	return &eraser{l, selection, setOf(selection.SessionKeys), setOf(selection.RunIDs), map[string]bool{}, map[Hash][]*schema.Record{}}
+}
+
+// setOf leaves out the empty id, which every row without such an id would match.
+func setOf(ids []string) map[string]bool {
+	set := map[string]bool{}
+	for _, id := range ids {
+		set[id] = true
 	}
-	return x
+	delete(set, "")
+	return set
 }
 
 // matches also notes the runs and contexts that a selected row leads to.
 func (x *eraser) matches(r *schema.Record) bool {
-	if x.SessionKey != "" && r.SessionKey != "" {
-		if r.SessionKey == x.SessionKey {
+	if len(x.sessions) > 0 && r.SessionKey != "" {
+		if x.sessions[r.SessionKey] {
 			x.runs[strings.Clone(r.RunID)] = true
 		}
-		return r.SessionKey == x.SessionKey
+		return x.sessions[r.SessionKey]
 	}
 	if x.runs[r.RunID] && r.Family == schema.Executions {
 		x.contexts[strings.Clone(r.ContextID)] = true
@@ -97,7 +103,7 @@ func (x *eraser) search(ctx context.Context, parts []*Part) ([]*Part, error) {
 }
 
 func (x *eraser) mayBeIn(p *Part) bool {
-	for _, ids := range []map[string]bool{x.runs, x.contexts, {x.SessionKey: true}} {
+	for _, ids := range []map[string]bool{x.runs, x.contexts, x.sessions} {
 		for id := range ids {
 			if p.Filter.MayHold(id) {
 				return true

@@ -41,8 +41,8 @@ func TestErasure(t *testing.T) {
 		counts    ledger.Counts
 		gone      string
 	}{
-		"run":       {ledger.Selection{RunID: "private"}, whole, "private"},
-		"session":   {ledger.Selection{SessionKey: "session-of-private"}, whole, "private"},
+		"run":       {ledger.Selection{RunIDs: []string{"private"}}, whole, "private"},
+		"session":   {ledger.Selection{SessionKeys: []string{"session-of-private"}}, whole, "private"},
 		"pseudonym": {ledger.Selection{Pseudonyms: []string{ledgertest.Pseudonym("a")}}, ledger.Counts{schema.Activity: 1, schema.Progress: 1}, ledgertest.Pseudonym("a")},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -110,7 +110,7 @@ func TestAnErasureThatBreaksOffLeavesNothingAside(t *testing.T) {
 		}
 		return send()
 	}), ledger.Options{Now: r.Now})
-	_, err = crashing.Erase(ctx, ledger.Selection{RunID: "private"}, "operator")
+	_, err = crashing.Erase(ctx, ledger.Selection{RunIDs: []string{"private"}}, "operator")
 	require.Error(t, err)
 	require.NotContains(t, runs(t, r), "private")
 	r.Tend()
@@ -128,7 +128,7 @@ func TestAnErasureWithoutAWarrantDestroysNothing(t *testing.T) {
 		}
 		return send()
 	}), ledger.Options{Now: r.Now})
-	_, _ = gateway.Erase(t.Context(), ledger.Selection{RunID: "evidence"}, "agent")
+	_, _ = gateway.Erase(t.Context(), ledger.Selection{RunIDs: []string{"evidence"}}, "agent")
 	require.Empty(t, runs(t, r))
 
 	r.Advance(3 * day)

@@ -140,7 +140,7 @@ func TestAnErasureCannotLoseItsRecordAfterADigest(t *testing.T) {
 	r := ledgertest.New(t)
 	commit(t, r, "evidence")
 	digest := digestOf(t, r)
-	_, err := r.Erase(t.Context(), ledger.Selection{RunID: "evidence"}, "operator")
+	_, err := r.Erase(t.Context(), ledger.Selection{RunIDs: []string{"evidence"}}, "operator")
 	require.NoError(t, err)
 	for range 2 {
 		r.Advance(2 * day)

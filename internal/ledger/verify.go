@@ -147,7 +147,7 @@ func (c *verifier) checkMarker(ctx context.Context) error {
 		return err
 	}
 	data, err := c.get(ctx, markerKey)
-	if err == nil && !bytes.Equal(data, marshal(marker{table.Format})) {
+	if err == nil && !bytes.Equal(data, marshal(marker{table.Format})) && !bytes.Equal(data, marshal(marker{1})) {
 		return damaged(markerKey, errors.New("it has been edited"))
 	}
 	return err

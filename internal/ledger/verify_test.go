@@ -23,7 +23,7 @@ func varied(t *testing.T, second string) *ledgertest.Rig {
 	r.Write(r.Event("first", 5*day), r.Event(second, 4*day), r.Event("erased", 4*day), r.Execution("first", "execution", 5*day))
 	r.Tend()
 	r.Advance(2 * day)
-	_, err := r.Erase(t.Context(), ledger.Selection{RunID: "erased"}, "operator")
+	_, err := r.Erase(t.Context(), ledger.Selection{RunIDs: []string{"erased"}}, "operator")
 	require.NoError(t, err)
 	r.Write(r.Event("recent", day), r.Event("open", 0))
 	r.Tend()
@@ -172,7 +172,7 @@ func TestADigestShowsARewriteWithEveryHashRecomputed(t *testing.T) {
 	assert.Empty(t, rewritten.Faults(nil))
 	assert.NotEmpty(t, rewritten.Faults(digest))
 
-	_, err := r.Erase(t.Context(), ledger.Selection{RunID: "open"}, "operator")
+	_, err := r.Erase(t.Context(), ledger.Selection{RunIDs: []string{"open"}}, "operator")
 	require.NoError(t, err)
 	for range 5 {
 		r.Advance(6 * day)
@@ -242,12 +242,12 @@ func TestRepairRecoversAFileFromTheLogAndCountsItOnce(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	r := varied(t, "second")
 	key := r.Keys("checkpoints/")[0]
-	overwrite(t, r, key, bytes.Replace(get(t, r, key), []byte(`"format":1`), []byte(`"format":2`), 1))
+	overwrite(t, r, key, bytes.Replace(get(t, r, key), []byte(`"format":2`), []byte(`"format":3`), 1))
 	_, err := r.Rows(schema.Activity)
 	require.ErrorContains(t, err, "upgrade auditlake")
 	_, err = r.Rebuild(t.Context(), "operator", nil)
 	require.ErrorContains(t, err, "upgrade auditlake")
 
-	overwrite(t, r, "ledger.json", []byte(`{"format":2}`))
+	overwrite(t, r, "ledger.json", []byte(`{"format":3}`))
 	require.ErrorContains(t, r.Prepare(t.Context()), "upgrade auditlake")
 }

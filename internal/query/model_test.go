@@ -75,7 +75,7 @@ func (m *model) write() {
 
 func (m *model) erase() {
 	run := fmt.Sprint("run-", m.random.IntN(12))
-	_, err := m.Erase(m.t.Context(), ledger.Selection{RunID: run}, "test")
+	_, err := m.Erase(m.t.Context(), ledger.Selection{RunIDs: []string{run}}, "test")
 	require.NoError(m.t, err)
 	for _, record := range m.stored {
 		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run

@@ -110,7 +110,7 @@ func writeFrozenLedger(t *testing.T) {
 	require.NoError(t, err)
 	r.Tend()
 	r.Advance(frozenFor)
-	_, err = r.Erase(ctx, ledger.Selection{RunID: "erased"}, "operator")
+	_, err = r.Erase(ctx, ledger.Selection{RunIDs: []string{"erased"}}, "operator")
 	require.NoError(t, err)
 	require.NoError(t, r.Store.Create(ctx, "stray.txt", []byte("no part of the ledger\n")))
 	_, err = r.Rebuild(ctx, "operator", []string{"stray.txt"})

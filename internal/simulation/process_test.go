@@ -135,7 +135,7 @@ func (a *actor) erase(ctx context.Context) error {
 	a.mu.Unlock()
 	a.store.locked(func() { a.store.condemned[run] = true })
 	start := a.instant()
-	_, err := a.ledger.Erase(ctx, ledger.Selection{RunID: run}, "operator")
+	_, err := a.ledger.Erase(ctx, ledger.Selection{RunIDs: []string{run}}, "operator")
 	if err == nil {
 		a.store.checkErasure(a.since(start), run)
 	}

@@ -23,15 +23,15 @@ const (
 type NewerFormatError struct{ Format int }
 
 func (e *NewerFormatError) Error() string {
-	return fmt.Sprintf("it has format %d, and this auditlake reads format %d: upgrade auditlake", e.Format, Format)
+	return fmt.Sprintf("it has format %d, and this auditlake reads up to format %d: upgrade auditlake", e.Format, Format)
 }
 
-// CheckFormat refuses any format but this program's.
+// CheckFormat refuses a format that is newer than this program's.
 func CheckFormat(format int) error {
 	switch {
 	case format > Format:
 		return &NewerFormatError{format}
-	case format < Format:
+	case format < 1:
 		return errors.New("it names no format")
 	}
 	return nil

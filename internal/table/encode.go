@@ -19,7 +19,7 @@ import (
 )
 
 // Format is the version of everything that this program stores.
-const Format = 1
+const Format = 2
 
 const (
 	formatKey   = "auditlake.format"

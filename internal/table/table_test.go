@@ -81,7 +81,7 @@ func TestEveryChangedByteIsNoticed(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	data, _, err := Encode(schema.Admin.Columns(), nil, "")
 	require.NoError(t, err)
-	data = bytes.Replace(data, []byte(formatKey+"\x18\x011"), []byte(formatKey+"\x18\x012"), 1)
+	data = bytes.Replace(data, []byte(formatKey+"\x18\x012"), []byte(formatKey+"\x18\x013"), 1)
 	sum, place := measure(data)
 	hex.Encode(place, sum[:])
 	_, _, err = Decode(data, schema.Admin)

@@ -1,0 +1,34 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/auditlake/auditlake/internal/objstore"
+)
+
+const maintenanceInterval = time.Hour
+
+// maintain runs maintenance now and every hour, until Close.
+func (w *Writer) maintain(ctx context.Context) {
+	defer close(w.maintained)
+	for mode := w.config.Maintenance; mode != MaintenanceOff; {
+		var err error
+		if mode == MaintenanceAll {
+			if _, err = w.ledger.Maintain(ctx); errors.Is(err, objstore.ErrDenied) {
+				w.config.Logger.Info("these credentials may not delete, so this writer only publishes: run auditlake maintain elsewhere")
+				mode = MaintenancePublish
+			}
+		}
+		if mode == MaintenancePublish {
+			err = w.ledger.Checkpoint(ctx)
+		}
+		w.warn(ctx, "maintenance failed", err)
+		select {
+		case <-time.After(maintenanceInterval):
+		case <-w.closing:
+			return
+		}
+	}
+}
