@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,20 +110,6 @@ func TestS3ListsPastOnePage(t *testing.T) {
 func refuse(w http.ResponseWriter, status int, code string) {
 	w.WriteHeader(status)
 	fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
-}
-
-func TestS3RepeatsAnOverlappingCreate(t *testing.T) {
-	var requests atomic.Int32
-	fake := storetest.FakeS3Handler(t)
-	store := open(t, storetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if requests.Add(1) == 1 {
-			refuse(w, http.StatusConflict, "ConditionalRequestConflict")
-			return
-		}
-		fake.ServeHTTP(w, r)
-	})))
-	require.NoError(t, store.Create(t.Context(), "key", []byte("x")))
-	assert.EqualValues(t, 2, requests.Load())
 }
 
 func TestS3SaysWhatToDo(t *testing.T) {

@@ -7,30 +7,39 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/auditlake/auditlake/internal/retry"
 )
 
 const (
-	// requestTimeout bounds one attempt, so that a stalled connection cannot hold a commit for ever.
-	requestTimeout = time.Minute
+	// maxAttempts takes under two seconds of pauses. AWS_MAX_ATTEMPTS overrides it.
+	maxAttempts = 7
 	// idleConnections lets a cold query's parallel fetches reuse their connections.
 	idleConnections = 64
 )
 
+// patience is how long a request may go without progress, by the number of times that it has stalled.
+// AWS advises repeating a small request after two seconds.
+var patience = [...]time.Duration{2 * time.Second, 3 * time.Second, 6 * time.Second, 15 * time.Second, 30 * time.Second}
+
+// silentStalls is how many stalls end a call during which nothing at all has come from the store.
+// The longer waits are for a link that is merely crowded.
+const silentStalls = 3
+
 type bucket struct {
-	client *s3.Client
-	name   *string
-	prefix string
-	wire   *transport
+	client      *s3.Client
+	name        *string
+	prefix      string
+	transport   *transport
+	credentials *credentials
+	limit       retry.Limit
 }
 
 func openS3(ctx context.Context, location string) (Store, error) {
@@ -41,28 +50,65 @@ func openS3(ctx context.Context, location string) (Store, error) {
 	if prefix = strings.Trim(prefix, "/"); prefix != "" {
 		prefix += "/"
 	}
-	client := awshttp.NewBuildableClient().WithTimeout(requestTimeout).
-		WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = idleConnections })
-	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(client))
+	settings, err := loadSettings(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the AWS settings: %w", err)
 	}
 	if endpoint := settings.BaseEndpoint; endpoint != nil && !strings.Contains(*endpoint, "://") {
 		return nil, errors.New("AWS_ENDPOINT_URL must start with http:// or https://")
 	}
-	wire := &transport{next: settings.HTTPClient}
-	return &bucket{name: &name, prefix: prefix, wire: wire, client: s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.HTTPClient = wire
-		o.Region = cmp.Or(o.Region, "us-east-1")
-		// A 409 means that a conditional write overlapped another. S3 says to try again, but the SDK does not.
-		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
-		o.DisableLogOutputChecksumValidationSkipped = true
+	pool := settings.HTTPClient.(*awshttp.BuildableClient).GetTransport() // a copy, with the proxy and certificates of the settings
+	pool.MaxIdleConnsPerHost = idleConnections
+	// HTTP/2 would repeat a stalled request on the same connection.
+	pool.ForceAttemptHTTP2, pool.TLSClientConfig.NextProtos = false, nil
+	b := &bucket{
+		name: &name, prefix: prefix, credentials: newCredentials(settings.Credentials),
+		transport: &transport{client: &http.Client{Transport: pool, CheckRedirect: noRedirect}},
+		limit:     retry.Limit{Attempts: uint(cmp.Or(settings.RetryMaxAttempts, maxAttempts))}, //nolint:gosec // the SDK refuses a negative one
+	}
+	b.client = s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.Region, o.Credentials = cmp.Or(o.Region, "us-east-1"), b.credentials
+		// The SDK's retries pause for seconds, stop when many requests fail, and do not cover the reading of a body.
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		o.Logger = logging.Nop{}
 		if o.BaseEndpoint != nil {
 			o.UsePathStyle = true
 			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 			o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		}
-	})}, nil
+	})
+	return b, nil
+}
+
+// noRedirect keeps a session token from going to another host.
+func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// option sets up one request of the SDK.
+type option = func(*s3.Options)
+
+// call runs a request, and again after a stall or a fleeting fault.
+func (b *bucket) call(ctx context.Context, request func(watched option) error) error {
+	heard, stalls := b.transport.heard.Load(), 0
+	// What ends the call at once is passed as its result: it need not be permanent for the caller.
+	final, err := retry.Call(ctx, b.limit, func() (final, fleeting error) {
+		try := &attempt{transport: b.transport, patience: patience[stalls]}
+		err := request(func(o *s3.Options) { o.HTTPClient = try })
+		switch {
+		case err == nil:
+		case try.stalled.Load():
+			b.transport.client.CloseIdleConnections() // what broke one connection may have broken them all
+			err = fmt.Errorf("%w: %s", ErrNoAnswer, checkNetwork)
+			if stalls++; stalls == len(patience) || stalls >= silentStalls && b.transport.heard.Load() == heard {
+				return err, nil
+			}
+		case isExpired(err):
+			b.credentials.renew(ctx)
+		case ctx.Err() == nil && !isFleeting(err):
+			return err, nil
+		}
+		return nil, err
+	})
+	return cmp.Or(final, err)
 }
 
 func (b *bucket) Get(ctx context.Context, key string) ([]byte, error) {
@@ -71,20 +117,33 @@ func (b *bucket) Get(ctx context.Context, key string) ([]byte, error) {
 }
 
 func (b *bucket) get(ctx context.Context, key string) (data []byte, etag *string, err error) {
-	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: new(b.prefix + key)})
-	if err != nil {
-		return nil, nil, s3Error("read", key, err)
-	}
-	defer out.Body.Close()
-	body := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(out.ContentLength), 0), 64<<20)+bytes.MinRead))
-	_, err = body.ReadFrom(out.Body)
-	return body.Bytes(), out.ETag, s3Error("read", key, err)
+	err = b.call(ctx, func(watched option) error {
+		out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: new(b.prefix + key)}, watched)
+		if err != nil {
+			return err
+		}
+		defer out.Body.Close()
+		body := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(out.ContentLength), 0), 64<<20)+bytes.MinRead))
+		if _, err := body.ReadFrom(out.Body); err != nil {
+			return err
+		}
+		data, etag = body.Bytes(), out.ETag
+		return nil
+	})
+	return data, etag, s3Error("read", key, err)
+}
+
+// put stores an object under the condition that the input has.
+func (b *bucket) put(ctx context.Context, key string, data []byte, input s3.PutObjectInput) error {
+	return b.call(ctx, func(watched option) error {
+		input.Bucket, input.Key, input.Body = b.name, new(b.prefix+key), bytes.NewReader(data)
+		_, err := b.client.PutObject(ctx, &input, watched)
+		return err
+	})
 }
 
 func (b *bucket) Create(ctx context.Context, key string, data []byte) error {
-	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: b.name, Key: new(b.prefix + key), Body: bytes.NewReader(data), IfNoneMatch: new("*"),
-	})
+	err := b.put(ctx, key, data, s3.PutObjectInput{IfNoneMatch: new("*")})
 	if errorCode(err) == "PreconditionFailed" {
 		return ErrExists
 	}
@@ -99,13 +158,15 @@ func (b *bucket) Swap(ctx context.Context, key string, old, data []byte) error {
 	if !bytes.Equal(current, old) {
 		return ErrChanged
 	}
-	_, err = b.client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: b.name, Key: new(b.prefix + key), Body: bytes.NewReader(data), IfMatch: etag,
-	})
-	if errorCode(err) == "PreconditionFailed" {
+	err = b.put(ctx, key, data, s3.PutObjectInput{IfMatch: etag})
+	if errorCode(err) != "PreconditionFailed" {
+		return s3Error("replace", key, err)
+	}
+	// The refusal may answer the repeat of a write whose first answer was lost.
+	if current, err = b.Get(ctx, key); err == nil && !bytes.Equal(current, data) {
 		return ErrChanged
 	}
-	return s3Error("replace", key, err)
+	return err
 }
 
 func (b *bucket) List(ctx context.Context, folder, after string, limit int) ([]Object, error) {
@@ -118,8 +179,11 @@ func (b *bucket) List(ctx context.Context, folder, after string, limit int) ([]O
 	}
 	var objects []Object
 	for pages := s3.NewListObjectsV2Paginator(b.client, input); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
+		var page *s3.ListObjectsV2Output
+		if err := b.call(ctx, func(watched option) (err error) {
+			page, err = pages.NextPage(ctx, watched)
+			return err
+		}); err != nil {
 			return nil, s3Error("list", cmp.Or(folder, "the store"), err)
 		}
 		for _, object := range page.Contents {
@@ -134,43 +198,10 @@ func (b *bucket) List(ctx context.Context, folder, after string, limit int) ([]O
 }
 
 func (b *bucket) Delete(ctx context.Context, key string) error {
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: new(b.prefix + key)})
-	return s3Error("delete", key, err)
+	return s3Error("delete", key, b.call(ctx, func(watched option) error {
+		_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: new(b.prefix + key)}, watched)
+		return err
+	}))
 }
 
-func (b *bucket) Time() time.Time { return b.wire.now() }
-
-func errorCode(err error) string {
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		return refusal.ErrorCode()
-	}
-	return ""
-}
-
-// s3Error says what to do about the refusals that a setting causes.
-func s3Error(verb, key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	switch code := errorCode(err); code {
-	case "NoSuchKey":
-		return ErrNotFound
-	case "NoSuchBucket":
-		err = errors.New("the bucket does not exist: create it, or check the name in the store setting")
-	case "InvalidBucketName":
-		err = errors.New("the bucket's name is not valid: check the store setting")
-	case "AccessDenied", "Forbidden":
-		err = fmt.Errorf("%w: the AWS credentials need this permission on the bucket, and s3:ListBucket", ErrDenied)
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken":
-		err = fmt.Errorf("%w (%s): check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or renew the AWS profile", ErrDenied, code)
-	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidRegion":
-		err = fmt.Errorf("the bucket is in another region (%s): set AWS_REGION to the bucket's", code)
-	case "":
-		if strings.Contains(err.Error(), "get credentials") { // the SDK has no type for this
-			err = errors.New("no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-		} else if unsent, ok := errors.AsType[*url.Error](err); ok {
-			err = fmt.Errorf("the store cannot be reached (%w): check the network, AWS_REGION and AWS_ENDPOINT_URL", unsent.Err)
-		}
-	}
-	return fmt.Errorf("%s %s: %w", verb, key, err)
-}
+func (b *bucket) Time() time.Time { return b.transport.now() }

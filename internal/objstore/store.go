@@ -22,6 +22,8 @@ var (
 	ErrChanged = errors.New("the object has changed")
 	// ErrDenied means that the credentials do not allow the request, so repeating it is useless.
 	ErrDenied = retry.Permanent(errors.New("access denied"))
+	// ErrNoAnswer means that a request stalled each time that it was sent, so repeating it at once only makes the caller wait.
+	ErrNoAnswer = errors.New("the store does not answer")
 )
 
 // Object is an entry of a listing.
