@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -21,15 +20,13 @@ const (
 	folderLinger = 100 * time.Millisecond
 )
 
-const longestRetryWait = 30 * time.Second
-
 // committer is the one goroutine that moves records from the queue to the ledger.
 type committer struct {
 	*Writer
 	// notice tells of dropped records. It keeps its id across attempts, so that it is stored once.
 	notice *schema.Record
-	// down is true from a failure until a record is stored.
-	down bool
+	// outage lasts from a failure until a record is stored.
+	outage retry.Outage
 	// records is reused by each commit.
 	records []schema.Record
 	// folding is held during upkeep, and ahead counts the records committed since that began.
@@ -42,9 +39,10 @@ func (c *committer) run(ctx context.Context) {
 	if c.config.Store == "" || objstore.IsS3(c.config.Store) {
 		linger = bucketLinger
 	}
-	retry := backoff.NewExponentialBackOff()
-	retry.MaxInterval = longestRetryWait
-	failing := false
+	c.outage.Log = c.config.Logger
+	c.outage.Began, c.outage.Ended = "cannot store audit records; those that are queued will be retried", "audit records are being stored again"
+	// Queued records have nowhere else to go, so even a permanent error is waited out: an operator may mend its cause.
+	pauses, failing := retry.Pauses(), false
 	for ctx.Err() == nil {
 		switch work, urgent := c.queue.state(); {
 		case !work:
@@ -57,13 +55,11 @@ func (c *committer) run(ctx context.Context) {
 			c.pause(ctx, linger)
 		}
 		err := c.commit(ctx)
-		if err != nil && !c.down {
-			c.warn(ctx, "cannot store audit records; those that are queued will be retried", err)
-			c.down = true
-			retry.Reset()
-		}
-		if failing = err != nil; failing {
-			c.pause(ctx, retry.NextBackOff())
+		if failing = err != nil; failing && ctx.Err() == nil {
+			c.outage.Observe(err)
+			c.pause(ctx, pauses.NextBackOff())
+		} else {
+			pauses.Reset()
 		}
 	}
 }
@@ -102,9 +98,8 @@ func (c *committer) commit(ctx context.Context) error {
 		told, c.notice = *c.notice.Count, nil
 	}
 	c.queue.settle(g, wrote, told)
-	if wrote && c.down {
-		c.config.Logger.Info("audit records are being stored again")
-		c.down = false
+	if wrote {
+		c.outage.Observe(nil)
 	}
 	flushes := slices.DeleteFunc(g.requests, func(r *request) bool { return !r.flush })
 	c.upkeep(ctx, len(flushes) > 0)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +24,9 @@ import (
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
+
+// closeTimeout can be short, since a record is durable before it is acknowledged.
+const closeTimeout = 3 * time.Second
 
 // serving is one run of the server.
 type serving struct {
@@ -76,8 +80,10 @@ func (s *serving) run(command *cobra.Command, listener *server.Listener) (err er
 	ctx := command.Context()
 	s.log = newLogger(command.ErrOrStderr())
 	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+		defer cancel()
 		for _, closer := range slices.Backward(s.closers) {
-			err = errors.Join(err, closer(context.WithoutCancel(ctx)))
+			err = errors.Join(err, closer(ctx))
 		}
 	}()
 	metrics := telemetry.NewPrometheus()

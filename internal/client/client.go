@@ -11,15 +11,14 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/internal/rpc"
 )
 
 const (
-	maxTries       = 7
-	firstPause     = 100 * time.Millisecond
+	maxAttempts    = 9
 	attemptTimeout = time.Minute
 	// maxAnswerBytes is above the largest frame of an OpenClaw gateway, 25 MiB.
 	maxAnswerBytes = 32 << 20
@@ -36,9 +35,9 @@ type transport interface {
 // It repeats a call that fails with a retryable error, for about six seconds of pauses in all.
 // The error of a failed call is an [*rpc.Error], or that of its context.
 type Client struct {
-	host       string
-	transport  transport
-	firstPause time.Duration
+	host      string
+	transport transport
+	limit     retry.Limit
 }
 
 // New returns a client of an http(s):// or ws(s):// address. It connects when it is first used.
@@ -58,7 +57,7 @@ func New(address, token string) (*Client, error) {
 	// Following a redirect would send the token to an address that the user never gave.
 	web := &http.Client{Transport: connections, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-	client := &Client{host: endpoint.Host, firstPause: firstPause}
+	client := &Client{host: endpoint.Host, limit: retry.Limit{Attempts: maxAttempts, Within: 2 * attemptTimeout}}
 	switch endpoint.Scheme {
 	case "http", "https":
 		if !strings.HasSuffix(endpoint.Path, "/rpc") {
@@ -115,35 +114,21 @@ func (c *Client) Methods(ctx context.Context) ([]string, error) {
 	if !ok {
 		return nil, rpc.Invalid("only a ws:// or wss:// endpoint advertises its methods")
 	}
-	return retry(ctx, c, gateway.methods)
+	return repeat(ctx, c, gateway.methods)
 }
 
 func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
-	return retry(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.call(ctx, method, params) })
+	return repeat(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.call(ctx, method, params) })
 }
 
-func retry[T any](ctx context.Context, c *Client, attempt func(context.Context) (T, error)) (T, error) {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.Multiplier = c.firstPause, 2
-	var last *rpc.Error
-	result, err := backoff.Retry(ctx, func() (T, error) {
+func repeat[T any](ctx context.Context, c *Client, attempt func(context.Context) (T, error)) (T, error) {
+	return retry.Call(ctx, c.limit, func() (T, error) {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		result, err := attempt(ctx)
-		if err == nil {
-			return result, nil
+		if err != nil {
+			return result, c.errorOf(err)
 		}
-		if last = c.errorOf(err); !last.Retryable {
-			return result, backoff.Permanent(last)
-		}
-		return result, last
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(2*attemptTimeout))
-	switch {
-	case err == nil:
 		return result, nil
-	case ctx.Err() != nil:
-		return result, ctx.Err()
-	default:
-		return result, last
-	}
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
@@ -40,10 +39,12 @@ func serve(t *testing.T, address string, methods map[string]rpc.Method) (host st
 	return strings.TrimPrefix(listener.URL(), "http://"), stop
 }
 
+const maxTries = 3
+
 func open(t *testing.T, address, token string) *Client {
 	client, err := New(address, token)
 	require.NoError(t, err)
-	client.firstPause = time.Microsecond
+	client.limit.Attempts = maxTries
 	t.Cleanup(client.Close)
 	return client
 }

@@ -87,7 +87,7 @@ func (l *Ledger) commit(ctx context.Context, write draft) (*View, error) {
 			l.turns.lost()
 			continue
 		}
-		final := errors.Is(err, errOvertaken) || errors.Is(err, objstore.ErrDenied) || errors.Is(err, ErrWrongKey) && stale
+		final := errors.Is(err, errOvertaken) || errors.Is(err, objstore.ErrDenied) || errors.Is(err, objstore.ErrNoAnswer) || errors.Is(err, ErrWrongKey) && stale
 		if faults++; final || faults == attempts || ctx.Err() != nil {
 			return nil, err
 		}

@@ -54,7 +54,7 @@ func standardLimits() limits {
 		idle:        time.Minute,
 		tick:        30 * time.Second,
 		silentTicks: 10,
-		grace:       10 * time.Second,
+		grace:       5 * time.Second,
 		readiness:   5 * time.Second,
 	}
 }
