@@ -83,14 +83,18 @@ var actionRules = map[Action]*actionRule{
 var Actions = slices.Sorted(maps.Keys(actionRules))
 
 // ErrorCodes lists every error code.
-var ErrorCodes = func() (codes []ErrorCode) {
+var ErrorCodes = ofAllEndings(func(end ending) []ErrorCode { return end.errorCodes })
+
+var outcomes = ofAllEndings(func(end ending) []Outcome { return []Outcome{end.outcome} })
+
+func ofAllEndings[T ~string](of func(ending) []T) (values []T) {
 	for _, action := range Actions {
 		for _, end := range actionRules[action].endings {
-			codes = append(codes, end.errorCodes...)
+			values = append(values, of(end)...)
 		}
 	}
-	return codes
-}()
+	return values
+}
 
 func (rule *actionRule) ending(status Status) *ending {
 	for i := range rule.endings {

@@ -22,7 +22,11 @@ func (e *FieldError) Error() string {
 }
 
 // Check collects the first [FieldError] of a series of rules. The zero value is ready.
-type Check struct{ first *FieldError }
+type Check struct {
+	first *FieldError
+	// mirrored opens the lists that a newer OpenClaw may extend: see [Record.ValidateMirrored].
+	mirrored bool
+}
 
 // Err returns the first rule that failed, or nil.
 func (c *Check) Err() error {

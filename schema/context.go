@@ -123,14 +123,44 @@ type Lineage struct {
 
 // ParseExecutionContext reads a context from JSON, refusing any member that the schema lacks.
 func ParseExecutionContext(text string) (*ExecutionContext, error) {
+	var c Check
+	x := c.context(text)
+	return x, c.Err()
+}
+
+// ParseMirroredContext reads the context of a gateway that may be newer than this
+// program: see [Record.ValidateMirrored]. It also returns the JSON to store, which
+// is text itself unless that has members that the schema lacks. Those may be content.
+func ParseMirroredContext(text string) (x *ExecutionContext, known string, err error) {
+	c := Check{mirrored: true}
+	if x = c.context(text); x != nil {
+		return x, text, c.Err()
+	}
+	x = new(ExecutionContext)
+	if err := json.Unmarshal([]byte(text), x); err != nil {
+		return nil, "", DescribeJSONError(err)
+	}
+	r, err := x.Record()
+	if err != nil {
+		return nil, "", err
+	}
+	return x, r.Context, r.ValidateMirrored()
+}
+
+// context returns nil if the text is too large or does not have the schema's shape.
+func (c *Check) context(text string) *ExecutionContext {
 	if len(text) > MaxContextBytes {
-		return nil, &FieldError{"context", fmt.Sprintf("is larger than %d bytes", MaxContextBytes)}
+		c.That(false, "context", fmt.Sprintf("is larger than %d bytes", MaxContextBytes))
+		return nil
 	}
-	var context ExecutionContext
-	if err := json.Unmarshal([]byte(text), &context, json.RejectUnknownMembers(true)); err != nil {
-		return nil, DescribeJSONError(err)
+	var x ExecutionContext
+	if err := json.Unmarshal([]byte(text), &x, json.RejectUnknownMembers(true)); err != nil {
+		wrong := DescribeJSONError(err)
+		c.That(false, wrong.Field, wrong.Problem)
+		return nil
 	}
-	return &context, context.validate()
+	x.check(c)
+	return &x
 }
 
 // Record returns the context as a row of the executions family.
@@ -154,24 +184,17 @@ func (r *Record) checkExecution(c *Check) {
 	if r.Context == "" {
 		return
 	}
-	x, err := ParseExecutionContext(r.Context)
-	if err != nil {
-		if c.first == nil {
-			c.first = DescribeJSONError(err)
-		}
-		return
-	}
-	c.That(x.ContextID == r.ContextID && x.ExecutionID == r.ExecutionID && x.RunID == r.RunID &&
+	x := c.context(r.Context)
+	c.That(x != nil && x.ContextID == r.ContextID && x.ExecutionID == r.ExecutionID && x.RunID == r.RunID &&
 		x.CreatedAt == r.OccurredAt && x.CoverageState == r.Coverage, "context", "disagrees with its record")
 }
 
-func (x *ExecutionContext) validate() error {
-	var c Check
-	c.That(x.SchemaVersion == 1, "schemaVersion", "must be 1")
+func (x *ExecutionContext) check(c *Check) {
+	c.That(x.SchemaVersion == 1 || c.mirrored && x.SchemaVersion > 1, "schemaVersion", "must be 1")
 	c.ID("contextId", x.ContextID)
 	c.ID("executionId", x.ExecutionID)
 	c.ID("runId", x.RunID)
-	OneOf(&c, "trustDomain.kind", x.TrustDomain.Kind, "gateway-cell")
+	extensible(c, "trustDomain.kind", x.TrustDomain.Kind, "gateway-cell")
 	c.That(IsPseudonym(x.TrustDomain.DomainRef), "trustDomain.domainRef", "must be a pseudonym")
 	c.evidence("trustDomain.state", x.TrustDomain.State)
 	c.party("invoker", &x.Invoker)
@@ -180,7 +203,7 @@ func (x *ExecutionContext) validate() error {
 		c.party("sponsor", &x.Sponsor.Party)
 		c.Length("sponsor.relationshipRef", x.Sponsor.RelationshipRef, 0, MaxIDLength)
 	}
-	OneOf(&c, "ingress.kind", x.Ingress.Kind, "local-cli", "gateway-client", "channel", "api", "schedule", "webhook",
+	extensible(c, "ingress.kind", x.Ingress.Kind, "local-cli", "gateway-client", "channel", "api", "schedule", "webhook",
 		"task", "subagent", "acp", "worker", "plugin", "recovery", "system")
 	c.ID("ingress.boundary", x.Ingress.Boundary)
 	c.evidence("ingress.state", x.Ingress.State)
@@ -190,7 +213,7 @@ func (x *ExecutionContext) validate() error {
 	c.Length("agentDefinition.revisionRef", x.AgentDefinition.RevisionRef, 0, MaxIDLength)
 	c.evidence("agentDefinition.state", x.AgentDefinition.State)
 	c.That(IsPseudonym(x.RuntimeInstance.RuntimeRef), "runtimeInstance.runtimeRef", "must be a pseudonym")
-	OneOf(&c, "runtime.kind", x.RuntimeInstance.Kind, "gateway", "embedded", "worker", "plugin-harness", "acp")
+	extensible(c, "runtime.kind", x.RuntimeInstance.Kind, "gateway", "embedded", "worker", "plugin-harness", "acp")
 	c.evidence("runtimeInstance.state", x.RuntimeInstance.State)
 	c.Entries("applicableGrants", len(x.ApplicableGrants))
 	for _, grant := range x.ApplicableGrants {
@@ -199,18 +222,17 @@ func (x *ExecutionContext) validate() error {
 	}
 	c.Entries("assurance", len(x.Assurance))
 	for _, assurance := range x.Assurance {
-		OneOf(&c, "assurance.kind", assurance.Kind, "durable-profile", "trusted-proxy", "tailscale-whois", "device-proof",
+		extensible(c, "assurance.kind", assurance.Kind, "durable-profile", "trusted-proxy", "tailscale-whois", "device-proof",
 			"channel-admission", "local-process", "spawn-lineage", "worker-admission", "runtime-binding", "other")
 		c.ID("assurance.evidenceRef", assurance.EvidenceRef)
-		OneOf(&c, "assurance.strength", assurance.Strength, "self-asserted", "boundary-verified", "cryptographic")
+		extensible(c, "assurance.strength", assurance.Strength, "self-asserted", "boundary-verified", "cryptographic")
 	}
 	c.lineage(x.Lineage)
-	OneOf(&c, "coverageState", x.CoverageState, CoverageAttributionOnly, CoverageUnattributed, CoverageUnknown, CoverageUnsupported)
+	extensible(c, "coverageState", x.CoverageState, CoverageAttributionOnly, CoverageUnattributed, CoverageUnknown, CoverageUnsupported)
 	c.Entries("missingEvidence", len(x.MissingEvidence))
 	for _, code := range x.MissingEvidence {
 		c.ID("missingEvidence", code)
 	}
-	return c.Err()
 }
 
 // Entries requires a list of at most [MaxContextEntries].
@@ -221,7 +243,7 @@ func (c *Check) Entries(field string, count int) {
 }
 
 func (c *Check) evidence(field string, state Evidence) {
-	OneOf(c, field, state, EvidencePresent, EvidenceAbsent, EvidenceUnknown, EvidenceUnsupported)
+	extensible(c, field, state, EvidencePresent, EvidenceAbsent, EvidenceUnknown, EvidenceUnsupported)
 }
 
 func (c *Check) party(field string, party *Party) {
@@ -235,7 +257,7 @@ func (c *Check) principal(field string, p *Principal) {
 	if p == nil {
 		return
 	}
-	OneOf(c, field+".kind", p.Kind, "person", "agent", "service", "schedule", "webhook", "system", "local-account", "runtime")
+	extensible(c, field+".kind", p.Kind, "person", "agent", "service", "schedule", "webhook", "system", "local-account", "runtime")
 	c.ID(field+".domainRef", p.DomainRef)
 	c.ID(field+".principalRef", p.PrincipalRef)
 	c.Length(field+".displayLabel", p.DisplayLabel, 0, MaxLabelLength)

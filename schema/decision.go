@@ -46,6 +46,11 @@ var ApprovalEndings = []ApprovalEnding{
 	{Cancelled, "deny", "run-aborted", ReasonRunAborted},
 }
 
+// KnowsApprovalStatus reports whether one of [ApprovalEndings] has the status.
+func KnowsApprovalStatus(status Status) bool {
+	return slices.ContainsFunc(ApprovalEndings, func(end ApprovalEnding) bool { return end.Status == status })
+}
+
 var lifecycleStatuses = map[Kind][]Status{
 	KindCron: {"running", "ok", "error", "skipped", "interrupted", "superseded"},
 	KindTask: {"queued", "running", Succeeded, Failed, TimedOut, Cancelled, "lost", Blocked},
@@ -53,7 +58,7 @@ var lifecycleStatuses = map[Kind][]Status{
 }
 
 // KnowsStatus reports whether a lifecycle of this kind can have the status.
-// Any other status is stored as [Unknown].
+// Any other status is stored as [Unknown], unless it is mirrored.
 func (k Kind) KnowsStatus(status Status) bool { return slices.Contains(lifecycleStatuses[k], status) }
 
 // IsCode reports whether text is a short machine name, such as a tool name or a
@@ -70,7 +75,7 @@ func (r *Record) checkDecision(c *Check) {
 	switch r.Kind {
 	case KindApproval:
 		c.That(r.RunID != "", "runId", "is required")
-		OneOf(c, "kind", r.Subject, "exec", "plugin", "system-agent")
+		extensible(c, "kind", r.Subject, "exec", "plugin", "system-agent")
 		reasons := []string{ReasonRecordCorrupt, ReasonPayloadBounded, ReasonLinkMalformed}
 		for _, end := range ApprovalEndings {
 			if end.Status == r.Status {
@@ -80,21 +85,21 @@ func (r *Record) checkDecision(c *Check) {
 		if r.Status == Cancelled {
 			reasons = append(reasons, ReasonScopeClosed)
 		}
-		OneOf(c, "status", r.Status, Allowed, "denied", "expired", Cancelled, Unknown)
-		OneOf(c, "reasonCode", r.ReasonCode, reasons...)
+		extensible(c, "status", r.Status, Allowed, "denied", "expired", Cancelled, Unknown)
+		extensible(c, "reasonCode", r.ReasonCode, reasons...)
 		r.checkBinding(c, 0)
 	case KindFact:
 		c.ID("runId", r.RunID)
 		r.checkBinding(c, 1)
-		OneOf(c, "decision.outcome", r.Outcome, OutcomeAllowed, OutcomeDenied, OutcomeNotApplicable, OutcomeUnknown)
-		OneOf(c, "enforcement.coverageState", r.Coverage,
+		extensible(c, "decision.outcome", r.Outcome, OutcomeAllowed, OutcomeDenied, OutcomeNotApplicable, OutcomeUnknown)
+		extensible(c, "enforcement.coverageState", r.Coverage,
 			CoverageEnforced, CoverageAttributionOnly, CoverageUnattributed, CoverageUnknown, CoverageUnsupported)
 		c.That(r.Subject == "" || IsCode(r.Subject), "action.family", notCode)
 		c.That(r.ReasonCode == "" || IsCode(r.ReasonCode), "decision.reasonCode", notCode)
 	default:
 		r.checkBinding(c, 1)
 		if r.Status != Unknown {
-			OneOf(c, "status", r.Status, lifecycleStatuses[r.Kind]...)
+			extensible(c, "status", r.Status, lifecycleStatuses[r.Kind]...)
 		}
 	}
 }

@@ -45,6 +45,7 @@ const (
 const (
 	AdminErased     Action = "admin.records.erased"
 	AdminDropped    Action = "admin.records.dropped"
+	AdminMissed     Action = "admin.records.missed"
 	AdminKeyRotated Action = "admin.key.rotated"
 	AdminRebuilt    Action = "admin.ledger.rebuilt"
 	AdminSetAside   Action = "admin.object.set-aside"

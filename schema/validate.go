@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -18,9 +19,19 @@ const maxTime Millis = 253_402_300_799_999
 
 // Validate reports the first thing, as a [*FieldError], that keeps an audit
 // record out of the ledger. The sequence is not looked at.
-func (r *Record) Validate() error {
-	var c Check
+func (r *Record) Validate() error { return r.validate(Check{}) }
+
+// ValidateMirrored is [Record.Validate] for a record that a gateway redacted
+// itself. That gateway may be newer than this program, so a short code passes
+// wherever OpenClaw may extend a list. The lists of an event's kind, action
+// and status stay closed, since the ledger computes with them.
+func (r *Record) ValidateMirrored() error { return r.validate(Check{mirrored: true}) }
+
+func (r *Record) validate(c Check) error {
 	switch r.Family {
+	case Admin:
+		c.That(r.Count != nil && *r.Count >= 0, "records", "must be at least 0")
+		c.That(r.ReasonCode == "" || IsCode(r.ReasonCode), "reasonCode", notCode)
 	case Executions:
 		r.checkExecution(&c)
 	case Decisions:
@@ -64,7 +75,10 @@ func (r *Record) checkEvent(c *Check) {
 	OneOf(c, "kind", r.Kind, rule.kind)
 	OneOf(c, "direction", r.Direction, rule.direction)
 	r.checkEnding(c, rule)
-	OneOf(c, "actor.type", r.Actor.Type, rule.actors...)
+	// A new type of actor may be a person, whose id must not be stored in clear.
+	if !c.mayBeNew(string(r.Actor.Type)) || !IsPseudonym(r.Actor.ID) {
+		OneOf(c, "actor.type", r.Actor.Type, rule.actors...)
+	}
 	c.That(r.Actor.ID != "", "actor.id", "is required")
 	c.That(r.SourceSequence >= 1 && r.SourceSequence <= MaxSafeInteger, "sourceSequence", "must be at least 1 and below 2^53")
 	c.count("durationMs", r.DurationMs)
@@ -89,20 +103,25 @@ func (r *Record) checkEnding(c *Check, rule *actionRule) {
 		OneOf(c, "status", r.Status, statuses...)
 		return
 	}
-	OneOf(c, "outcome", r.Outcome, end.outcome)
-	listed(c, "errorCode", r.ErrorCode, end.errorCodes)
+	// A known outcome or error code has its status, and contradicts any other.
+	if !c.mayBeNew(string(r.Outcome)) || slices.Contains(outcomes, r.Outcome) {
+		OneOf(c, "outcome", r.Outcome, end.outcome)
+	}
+	if !c.mayBeNew(string(r.ErrorCode)) || slices.Contains(ErrorCodes, r.ErrorCode) {
+		listed(c, "errorCode", r.ErrorCode, end.errorCodes)
+	}
 	if r.ReasonCode == "" || r.Family != Activity {
 		listed(c, "reasonCode", r.ReasonCode, end.reasons)
 	} else {
 		c.That(IsCode(r.ReasonCode), "reasonCode", notCode)
 	}
-	listed(c, "deliveryKind", r.DeliveryKind, end.deliveries)
-	listed(c, "failureStage", r.FailureStage, end.stages)
+	extensible(c, "deliveryKind", r.DeliveryKind, end.deliveries...)
+	extensible(c, "failureStage", r.FailureStage, end.stages...)
 }
 
 func (r *Record) checkMessage(c *Check) {
 	c.That(r.Channel != "", "channel", "is required")
-	OneOf(c, "conversationKind", r.ConversationKind, ConversationDirect, ConversationGroup, ConversationChannel, ConversationUnknown)
+	extensible(c, "conversationKind", r.ConversationKind, ConversationDirect, ConversationGroup, ConversationChannel, ConversationUnknown)
 	c.count("resultCount", r.ResultCount)
 	c.absent("sessionKey", r.SessionKey)
 	c.absent("sessionId", r.SessionID)
@@ -122,6 +141,9 @@ func (r *Record) checkRunOrTool(c *Check) {
 	c.That(r.DurationMs == nil || r.Status != Started, "durationMs", notApplicable)
 	c.That(r.ResultCount == nil, "resultCount", notApplicable)
 	c.absent("channel", r.Channel)
+	c.absent("outcome", string(r.Outcome))
+	c.absent("deliveryKind", string(r.DeliveryKind))
+	c.absent("failureStage", string(r.FailureStage))
 	c.absent("conversationKind", string(r.ConversationKind))
 	c.absent("accountRef", r.AccountRef)
 	c.absent("conversationRef", r.ConversationRef)
@@ -142,8 +164,18 @@ func (c *Check) count(field string, value *int64) {
 	c.That(value == nil || *value >= 0 && *value <= MaxSafeInteger, field, "must be at least 0 and below 2^53")
 }
 
+// listed is [OneOf] for a list of an [ending], where no list means that the field must be absent.
 func listed[T ~string](c *Check, field string, value T, allowed []T) {
 	if value != "" || allowed != nil {
 		OneOf(c, field, value, allowed...)
 	}
 }
+
+// extensible is [listed] for a list that a newer OpenClaw may extend.
+func extensible[T ~string](c *Check, field string, value T, known ...T) {
+	if !c.mayBeNew(string(value)) {
+		listed(c, field, value, known)
+	}
+}
+
+func (c *Check) mayBeNew(value string) bool { return c.mirrored && IsCode(value) }

@@ -12,7 +12,7 @@ import (
 )
 
 // Input is something to record: an [Event], [Identity], [Approval], [Fact],
-// [Lifecycle], [Exported], [Mirrored] or [Position], or a pointer to one.
+// [Lifecycle], [Exported], [Mirrored], [Gap] or [Position], or a pointer to one.
 //
 // Times are Unix milliseconds. A zero time means now, except in Exported and Mirrored.
 type Input interface {
@@ -27,6 +27,8 @@ type entry struct {
 	received time.Time
 	// key made the record's pseudonyms, if it has any of this writer's.
 	key *pseudonym.Key
+	// mirrored means that a gateway redacted the record.
+	mirrored bool
 	// position is set instead of the record for a [Position].
 	position *Position
 	// index is the input's place in its call to Append.
@@ -90,6 +92,9 @@ func (e *entry) validate() error {
 	}
 	if err := c.Err(); err != nil {
 		return err
+	}
+	if e.mirrored {
+		return e.ValidateMirrored()
 	}
 	return e.Validate()
 }

@@ -9,6 +9,7 @@ import (
 // Exported is an event that a gateway has already redacted, as audit.activity.list
 // or audit.list gives it. It is stored as it is, whatever the settings, and keeps
 // its EventID, and its Origin if it has one. The ledger gives it a new Sequence.
+// If it has a Redaction, it may hold the codes of a newer OpenClaw: see [schema.Record.ValidateMirrored].
 type Exported schema.Event
 
 func (in Exported) redact(_ *Writer, e *entry) error {
@@ -16,17 +17,19 @@ func (in Exported) redact(_ *Writer, e *entry) error {
 	c.That(in.SchemaVersion == 0 || in.SchemaVersion == 1, "schemaVersion", "must be 1")
 	schema.OneOf(&c, "redaction", in.Redaction, "", "metadata_only")
 	e.adopt(&schema.Record{Event: schema.Event(in)})
+	e.mirrored = in.Redaction != ""
 	return c.Err()
 }
 
 // Mirrored is a redacted record of the activity, executions, progress or
-// decisions family, copied from another store. It is validated, but never left
-// out by a setting. An empty EventID is derived as for the raw form, except that
-// of a message, whose source id is gone.
+// decisions family, copied from another store. It must pass
+// [schema.Record.ValidateMirrored], and is never left out by a setting. An empty
+// EventID is derived as for the raw form, except that of a message, whose source id is gone.
 type Mirrored schema.Record
 
 func (in Mirrored) redact(_ *Writer, e *entry) error {
 	e.adopt((*schema.Record)(&in))
+	e.mirrored = true
 	if e.EventID == "" {
 		e.identify(formerID(&e.Record, e.RunID), e.OccurredAt, nil)
 	}

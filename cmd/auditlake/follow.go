@@ -144,6 +144,9 @@ func (f *following) print(command *cobra.Command, report follow.Report) error {
 	if report.Conflicting > 0 {
 		line += fmt.Sprintf(", %s conflicting", humanize.Comma(report.Conflicting))
 	}
+	if report.Gaps > 0 {
+		line += fmt.Sprintf("; gaps recorded: %s", humanize.Comma(report.Gaps))
+	}
 	if report.Pruned > 0 {
 		line += fmt.Sprintf("; the source pruned up to %s before they were read", humanize.Comma(report.Pruned))
 	}

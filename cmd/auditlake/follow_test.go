@@ -38,9 +38,9 @@ func TestFollowOnceEndsWithCounts(t *testing.T) {
 	db.Event("run", schema.RunFinished, schema.Succeeded)
 	db.Event("run", schema.RunFinished, "odd")
 	code, out, diagnostics = runFollow(t.Context(), append(args, "--once", "--json")...)
-	require.Equal(t, exitFailed, code)
-	require.JSONEq(t, `{"stored":1,"duplicate":0,"expired":0,"conflicting":0,"pruned":0}`, out)
-	require.Contains(t, diagnostics, "audit_events, row 3, cannot be mirrored")
+	require.Zero(t, code)
+	require.JSONEq(t, `{"stored":1,"duplicate":0,"expired":0,"conflicting":0,"gaps":1,"pruned":0}`, out)
+	require.Contains(t, diagnostics, "table=audit_events firstRow=3")
 }
 
 func TestFollowNeedsOneUsableSource(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/internal/retry"
 )
 
 // pageRows bounds a transaction, so that the gateway's checkpoints never wait long.
@@ -19,11 +19,10 @@ const pageRows = 1024
 
 // connection reads the tables of a database up to where they ended when it was opened.
 type connection struct {
-	db *sql.DB
-	// tops holds the last rowid of each table that exists.
+	db     *sql.DB
+	layout layout
+	// tops holds the last rowid of each table that is read.
 	tops map[string]int64
-	// boundProgress is false for a progress table from before executions were recorded.
-	boundProgress bool
 }
 
 func connect(path string) (*connection, error) {
@@ -34,8 +33,8 @@ func connect(path string) (*connection, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	c := &connection{db: db, tops: map[string]int64{}}
-	if err := c.survey(); err != nil {
+	c := &connection{db: db, layout: layout{}, tops: map[string]int64{}}
+	if err := c.inspect(); err != nil {
 		c.close()
 		return nil, explain("the database", err)
 	}
@@ -44,30 +43,18 @@ func connect(path string) (*connection, error) {
 
 func (c *connection) close() { _ = c.db.Close() } // nothing was written
 
-func (c *connection) has(table string) bool {
-	_, exists := c.tops[table]
-	return exists
-}
+func (c *connection) has(table string) bool { return c.layout[table] != nil }
 
-// survey looks at the layout and the ends of the tables at one instant. No row up to
+// inspect looks at the layout and the ends of the tables at one instant. No row up to
 // those ends can then lack a table that was made later, or precede its context.
-func (c *connection) survey() error {
+func (c *connection) inspect() error {
 	tx, err := c.db.Begin()
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // nothing was written
-	var names string
-	if err := tx.QueryRow(`SELECT coalesce(group_concat(name, '/'), ''),
-		EXISTS (SELECT 1 FROM pragma_table_info(?) WHERE name IN ('context_id', 'execution_id'))
-		FROM sqlite_master WHERE type = 'table'`, progress.name).Scan(&names, &c.boundProgress); err != nil {
+	if err := c.readLayout(tx); err != nil || len(c.layout) == 0 {
 		return err
-	}
-	if names == "" {
-		return nil
-	}
-	for name := range strings.SplitSeq(names, "/") {
-		c.tops[name] = 0
 	}
 	known := slices.DeleteFunc(slices.Concat(tailed, lifecycles), func(t *table) bool { return !c.has(t.name) })
 	if len(known) == 0 {
@@ -81,6 +68,24 @@ func (c *connection) survey() error {
 		c.tops[t.name] = top.Int64
 	}
 	return nil
+}
+
+// readLayout leaves out virtual tables, whose columns only the gateway's own SQLite extensions can list.
+func (c *connection) readLayout(tx *sql.Tx) error {
+	found, err := tx.Query(`SELECT name, (SELECT group_concat(name, '/') FROM pragma_table_info(m.name))
+		FROM sqlite_master m WHERE type = 'table' AND rootpage > 0`)
+	if err != nil {
+		return err
+	}
+	defer found.Close()
+	for found.Next() {
+		var table, columns string
+		if err := found.Scan(&table, &columns); err != nil {
+			return err
+		}
+		c.layout[table] = strings.Split(columns, "/")
+	}
+	return found.Err()
 }
 
 // extent returns a table's lowest rowid, or else the next, and the highest that it is known to have given out.
@@ -97,13 +102,10 @@ func (c *connection) extent(t *table) (oldest, newest int64, err error) {
 // page returns rows from a rowid on. With an error, it returns the rows that came before it.
 func (c *connection) page(t *table, from int64) ([]*row, error) {
 	var scanned row
-	fields, joins := t.selects(c, &scanned)
-	expressions, targets := []string{"t.rowid"}, []any{&scanned.rowid}
-	for _, f := range fields {
-		expressions, targets = append(expressions, f.expression), append(targets, f.target)
+	query, targets, err := c.layout.query(t, &scanned)
+	if err != nil {
+		return nil, err
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s t %s WHERE t.rowid BETWEEN ? AND ? ORDER BY t.rowid LIMIT %d", //nolint:gosec // all from this package
-		strings.Join(expressions, ", "), t.name, joins, pageRows)
 	found, err := c.db.Query(query, from, c.tops[t.name])
 	if err != nil {
 		return nil, explain(t.name, err)
@@ -112,12 +114,9 @@ func (c *connection) page(t *table, from int64) ([]*row, error) {
 	var rows []*row
 	for found.Next() {
 		if err := found.Scan(targets...); err != nil {
-			if wrong, ok := errors.AsType[*schema.FieldError](err); ok {
-				err = wrong
-			}
-			return rows, place{t.name, scanned.rowid}.unreadable(err)
+			return rows, explain(t.name, err)
 		}
-		rows = append(rows, new(scanned))
+		rows, scanned.err = append(rows, new(scanned)), nil
 	}
 	return rows, explain(t.name, found.Err())
 }
@@ -129,55 +128,8 @@ func explain(what string, err error) error {
 	}
 	failure, fromSQLite := errors.AsType[sqlite3.Error](err)
 	err = fmt.Errorf("cannot read %s: %w", what, err)
-	switch {
-	case !fromSQLite, failure.Code == sqlite3.ErrNotADB, failure.Code == sqlite3.ErrCorrupt:
-		return err
-	case failure.Code == sqlite3.ErrError:
-		return fmt.Errorf("%w (this is not the layout of an OpenClaw version that auditlake knows; --gateway does not depend on it)", err)
+	if !fromSQLite || failure.Code == sqlite3.ErrNotADB || failure.Code == sqlite3.ErrCorrupt {
+		return retry.Permanent(err)
 	}
-	return outage{err}
-}
-
-// field is one thing to select, and where its value goes. A NULL gives the zero value.
-type field struct {
-	expression string
-	target     sql.Scanner
-}
-
-type scanner func(value any) error
-
-func (s scanner) Scan(value any) error { return s(value) }
-
-// typed refuses a value of another type, where database/sql would convert it.
-func typed[V string | int64](expression, problem string, set func(value V, present bool)) field {
-	return field{expression, scanner(func(value any) error {
-		v, present := value.(V)
-		if !present && value != nil {
-			return &schema.FieldError{Field: strings.TrimPrefix(expression, "t."), Problem: problem}
-		}
-		set(v, present)
-		return nil
-	})}
-}
-
-func text[T ~string](expression string, into *T) field {
-	return typed(expression, "is not text", func(v string, _ bool) { *into = T(v) })
-}
-
-const notInteger = "is not an integer"
-
-func integer[T ~int | ~int64](expression string, into *T) field {
-	return typed(expression, notInteger, func(v int64, _ bool) { *into = T(v) })
-}
-
-func nullable(expression string, into **int64) field {
-	return typed(expression, notInteger, func(v int64, present bool) {
-		if *into = nil; present {
-			*into = new(v)
-		}
-	})
-}
-
-func test(expression string, into *bool) field {
-	return typed(expression, notInteger, func(v int64, _ bool) { *into = v != 0 })
+	return err
 }

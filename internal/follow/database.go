@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,9 +49,9 @@ func (d *Database) read(ctx context.Context, p *pass) error {
 		err = failed.Err // logs hold no path
 	}
 	if err != nil {
-		return outage{fmt.Errorf("cannot open the database: %w", err)}
+		return fmt.Errorf("cannot open the database: %w", err)
 	}
-	if slices.EqualFunc(files[:], d.files[:], sameContent) {
+	if !p.again && slices.EqualFunc(files[:], d.files[:], sameContent) {
 		if d.unchanged++; d.unchanged%looksPerRead != 1 {
 			return nil
 		}
@@ -86,14 +87,14 @@ func (d *Database) readTables(ctx context.Context, p *pass, path string) error {
 		return err
 	}
 	defer c.close()
+	// A table that cannot be read holds up no other. Its mark stays, so nothing of it is lost.
+	var failures []error
 	for _, t := range tailed {
 		if c.has(t.name) {
-			if err := tail(ctx, p, c, t); err != nil {
-				return err
-			}
+			failures = append(failures, tail(ctx, p, c, t))
 		}
 	}
-	return d.owners.read(ctx, p, c)
+	return cmp.Or(append(failures, d.owners.read(ctx, p, c))...)
 }
 
 // tail adds the rows that follow a table's mark. Each page starts with the last

@@ -1,13 +1,11 @@
 package follow_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -153,56 +151,17 @@ func TestPruningIsReportedOnlyWhenRowsWereMissed(t *testing.T) {
 
 	addEvents(db, 5)
 	db.Exec("DELETE FROM audit_events WHERE sequence <= 11")
-	require.Equal(t, follow.Report{Stored: 2, Pruned: 3}, r.once(db))
+	require.Equal(t, follow.Report{Stored: 2, Gaps: 1, Pruned: 3}, r.once(db))
 
 	addEvents(db, 4)
 	db.Exec("DELETE FROM audit_events")
-	require.Equal(t, follow.Report{Pruned: 4}, r.once(db))
+	require.Equal(t, follow.Report{Gaps: 1, Pruned: 4}, r.once(db))
 	require.Equal(t, follow.Report{}, r.once(db))
 	addEvents(db, 1)
 	require.Equal(t, follow.Report{Stored: 1}, r.once(db))
 	require.Equal(t, 2, r.logged("pruned rows"))
+	require.Equal(t, []string{"pruned audit_events 9-11: 3", "pruned audit_events 14-17: 4"}, r.gaps())
 	require.Zero(t, r.logged("was replaced"))
-}
-
-func TestAnUnreadableRowStopsTheMirrorJustBeforeIt(t *testing.T) {
-	for change, want := range map[string]string{
-		"status = 'odd'":                      "status: must be one of",
-		"occurred_at = 'noon'":                "occurred_at: is not an integer",
-		"occurred_at = NULL":                  "occurredAt: is required",
-		"occurred_at = occurred_at * 2":       "occurredAt: is more than a day in the future",
-		"run_id = x'00'":                      "run_id: is not text",
-		"schema_version = 2":                  "schemaVersion: must be 1",
-		"action = 'message.outbound.queued'":  "kind: must be one of",
-		"session_key = CAST(x'ff' AS TEXT)":   "sessionKey: is not valid UTF-8",
-		"account_ref = 'someone@example.org'": "accountRef: does not apply",
-	} {
-		r := newRig(t)
-		db := r.database()
-		ids := addEvents(db, 3)
-		db.Exec("CREATE TABLE sound AS SELECT * FROM audit_events; UPDATE audit_events SET " + change + " WHERE sequence = 2")
-		for range 2 {
-			_, err := r.follower(r.open(db.Path)).Run(t.Context(), time.Millisecond)
-			require.ErrorContains(t, err, "audit_events, row 2, cannot be mirrored: "+want)
-			require.Equal(t, ids[:1], r.column(schema.Activity, "event_id"))
-		}
-		db.Exec("REPLACE INTO audit_events SELECT * FROM sound")
-		require.Equal(t, follow.Report{Stored: 2}, r.once(db))
-	}
-}
-
-func TestAMissingColumnIsNamed(t *testing.T) {
-	for table, column := range map[string]string{
-		followtest.Events: "tool_name", followtest.Progress: "execution_id", followtest.Contexts: "context_bytes",
-		followtest.Facts: "action_family", followtest.Approvals: "consumed_by", followtest.Tasks: "terminal_outcome",
-	} {
-		r := newRig(t)
-		db := r.database()
-		addRun(db, "run")
-		db.Exec(fmt.Sprintf("ALTER TABLE %s DROP %s", table, column))
-		_, err := r.follower(r.open(db.Path)).Run(t.Context(), time.Millisecond)
-		require.ErrorContains(t, err, "cannot read "+table+": no such column: t."+column)
-	}
 }
 
 func TestAFileThatIsNoGatewaysIsRefused(t *testing.T) {
@@ -245,14 +204,13 @@ func TestTheDatabaseIsFoundUnderAnyNameAndLeftAsItIs(t *testing.T) {
 }
 
 func TestACorruptContextIsMirroredEmpty(t *testing.T) {
-	const recount = "; UPDATE execution_identity_contexts SET context_bytes = octet_length(context_json)"
 	for _, change := range []string{
 		"context_bytes = 1",
 		"run_id = 'other'",
 		"context_json = '" + followtest.Secret + "'" + recount,
 		"context_json = context_json || ' '" + recount,
 		`context_json = replace(context_json, '"test"', '"\u0074est"')` + recount,
-		"context_json = json_set(context_json, '$.\"" + followtest.Secret + "\"', 1)" + recount,
+		"context_json = json_set(context_json, '$.ingress.kind', 'some " + followtest.Secret + "')" + recount,
 		"context_json = json_set(context_json, '$.trustDomain.domainRef', 'clear')" + recount,
 	} {
 		r := newRig(t)

@@ -46,7 +46,7 @@ func TestExceptionalApprovals(t *testing.T) {
 		{"allowed_once", set + "resolution_ref = 'other'", corrupt},
 		{"allowed_once", set + "updated_at_ms = updated_at_ms - 1", corrupt},
 		{"allowed_once", set + "terminal_reason = 'timeout'", corrupt},
-		{"allowed_once", set + "status = 'odd'", corrupt},
+		{"allowed_once", set + "status = 'some words'", corrupt},
 		{"allowed_always", set + "consumed_at_ms = resolved_at_ms, consumed_by = 'tool'", corrupt},
 	} {
 		r := newRig(t)
@@ -103,7 +103,7 @@ func TestEachChangeOfStatusIsARecord(t *testing.T) {
 
 	require.Equal(t, follow.Report{}, r.once(db))
 	r.clock.Advance(-time.Hour)
-	db.SetStatus(schema.KindFlow, "flow", "odd")
+	db.SetStatus(schema.KindFlow, "flow", "some words")
 	require.Equal(t, follow.Report{Stored: 1}, r.once(db))
 	require.Equal(t, follow.Report{}, r.once(db))
 	records := r.records(schema.Decisions)

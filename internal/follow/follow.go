@@ -12,10 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -24,7 +22,6 @@ const (
 	// DefaultInterval is the pause between two looks at the source.
 	DefaultInterval = time.Second
 
-	longestPause = 30 * time.Second
 	closeTimeout = 30 * time.Second
 )
 
@@ -32,14 +29,9 @@ const (
 type Source interface {
 	// kind tells apart the positions of sources that share an origin.
 	kind() string
-	// read adds to the pass every row that lies beyond its marks.
+	// read adds to the pass every row that lies beyond its marks. An error is waited out unless it is [retry.Permanent].
 	read(ctx context.Context, p *pass) error
 }
-
-// outage is an error of a source that may pass by itself.
-type outage struct{ error }
-
-func (o outage) Unwrap() error { return o.error }
 
 // Report says what became of the rows that a follower has read.
 type Report struct {
@@ -50,6 +42,8 @@ type Report struct {
 	Expired int64 `json:"expired"`
 	// Conflicting contexts differ from those that the ledger has under the same execution ids.
 	Conflicting int64 `json:"conflicting"`
+	// Gaps counts the admin records that were added: one for each row that cannot be mirrored, and one for each stretch of pruned rows.
+	Gaps int64 `json:"gaps"`
 	// Pruned is the most rows that the source can have deleted before they were read.
 	Pruned int64 `json:"pruned"`
 }
@@ -64,15 +58,14 @@ type Follower struct {
 
 	writer atomic.Pointer[writer.Writer]
 	// reader is a second handle on the writer's ledger.
-	reader    *ledger.Ledger
-	retention time.Duration
+	reader *ledger.Ledger
 
 	// marks cover every row that has been handed on for a commit, and position is their text as last handed on.
 	marks    marks
 	position string
 	report   Report
 
-	store, origin health
+	storeOutage, sourceOutage retry.Outage
 }
 
 // New returns a follower that writes with these settings, of which Backend is
@@ -87,9 +80,9 @@ func New(source Source, config writer.Config) *Follower {
 	}
 	return &Follower{
 		source: source, config: config, log: config.Logger,
-		reader: ledger.New(config.Backend, ledger.Options{Now: config.Now, Retention: config.Retention}),
-		store:  health{name: "the store", log: config.Logger},
-		origin: health{name: "the source", log: config.Logger},
+		reader:       ledger.New(config.Backend, ledger.Options{Now: config.Now, Retention: config.Retention}),
+		storeOutage:  retry.Outage{Log: config.Logger, Began: "waiting for the store", Ended: "the store is back"},
+		sourceOutage: retry.Outage{Log: config.Logger, Began: "waiting for the source", Ended: "the source is back"},
 	}
 }
 
@@ -105,7 +98,7 @@ func (f *Follower) Run(ctx context.Context, interval time.Duration) (Report, err
 	f.patient = true
 	err := f.session(ctx, func() error {
 		for ctx.Err() == nil {
-			if err := f.origin.waitOut(ctx, isOutage, func() error { return f.mirror(ctx) }); err != nil {
+			if err := f.sourceOutage.WaitOut(ctx, func() error { return f.mirror(ctx) }); err != nil {
 				return err
 			}
 			select {
@@ -126,7 +119,7 @@ func (f *Follower) Ready(context.Context) error {
 	if f.writer.Load() == nil {
 		return errors.New("the ledger is not open yet")
 	}
-	return errors.Join(f.store.err(), f.origin.err())
+	return errors.Join(f.storeOutage.Err(), f.sourceOutage.Err())
 }
 
 // Stats returns the figures of the follower's writer. It is safe for concurrent use.
@@ -142,6 +135,9 @@ func (f *Follower) session(ctx context.Context, work func() error) (err error) {
 	if err := f.withStore(ctx, func() error {
 		w, err := writer.Open(ctx, f.config)
 		f.writer.Store(w)
+		if _, misconfigured := errors.AsType[*schema.FieldError](err); misconfigured {
+			return retry.Permanent(err)
+		}
 		return err
 	}); err != nil {
 		return err
@@ -152,7 +148,7 @@ func (f *Follower) session(ctx context.Context, work func() error) (err error) {
 		err = errors.Join(err, f.writer.Load().Close(ctx))
 	}()
 	if err := f.withView(ctx, func(v *ledger.View) error {
-		f.retention, f.marks = v.Retention(), parseMarks(v.Positions[f.positionName()])
+		f.marks = parseMarks(v.Positions[f.positionName()])
 		f.position = f.marks.String()
 		return nil
 	}); err != nil {
@@ -171,49 +167,5 @@ func (f *Follower) withStore(ctx context.Context, do func() error) error {
 	if !f.patient {
 		return do()
 	}
-	return f.store.waitOut(ctx, func(err error) bool {
-		_, damaged := errors.AsType[*ledger.DamageError](err)
-		_, misconfigured := errors.AsType[*schema.FieldError](err)
-		return !damaged && !misconfigured && !errors.Is(err, objstore.ErrDenied) && !errors.Is(err, ledger.ErrOccupied)
-	}, do)
-}
-
-func isOutage(err error) bool {
-	_, is := errors.AsType[outage](err)
-	return is
-}
-
-// health is the state of something that a follower depends on.
-type health struct {
-	name    string
-	log     *slog.Logger
-	failure atomic.Pointer[error]
-}
-
-func (h *health) err() error {
-	if failure := h.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
-
-// waitOut repeats do for as long as it fails in a way that may pass. It logs the start and the end of that.
-func (h *health) waitOut(ctx context.Context, mayPass func(error) bool, do func() error) error {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, longestPause
-	_, err := backoff.Retry(ctx, func() (none struct{}, _ error) {
-		err := do()
-		switch {
-		case err == nil:
-			if h.failure.Swap(nil) != nil {
-				h.log.Info(h.name + " is back")
-			}
-		case ctx.Err() != nil || !mayPass(err):
-			return none, backoff.Permanent(err)
-		case h.failure.Swap(&err) == nil:
-			h.log.Warn("waiting for "+h.name, "error", err)
-		}
-		return none, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
-	return err
+	return f.storeOutage.WaitOut(ctx, do)
 }

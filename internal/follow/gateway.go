@@ -8,7 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/auditlake/auditlake/internal/client"
+	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -43,8 +47,8 @@ func (*Gateway) kind() string { return "gateway" }
 
 func (g *Gateway) read(ctx context.Context, p *pass) error {
 	err := g.readEither(ctx, p)
-	if failure, ok := errors.AsType[*rpc.Error](err); ok && (failure.Retryable || failure.Code == rpc.CodeUnavailable) {
-		return outage{err}
+	if failure, ok := errors.AsType[*rpc.Error](err); ok && failure.Code == rpc.CodeUnavailable {
+		return errors.New(err.Error()) // OpenClaw does not mark every passing fault as retryable
 	}
 	return err
 }
@@ -78,12 +82,12 @@ func (g *Gateway) readWith(ctx context.Context, p *pass, method string) error {
 		return err
 	}
 	if marked && !reached && len(backlog) > 0 {
-		taken := last.id != gone && slices.ContainsFunc(backlog, func(r *schema.Record) bool { return r.Sequence == last.row })
+		taken := last.id != gone && slices.ContainsFunc(backlog, func(r *row) bool { return r.Sequence == last.row })
 		p.rewind(method, last, backlog[len(backlog)-1].Sequence, taken || backlog[0].Sequence < last.row)
 	}
 	for i, r := range slices.Backward(backlog) {
 		next := markOf(r.Sequence, r.EventID)
-		if err := p.add(ctx, place{method, r.Sequence}, r); err != nil {
+		if err := p.add(ctx, place{method, r.Sequence}, &r.Record, r.err); err != nil {
 			return err
 		}
 		p.marks[method], backlog[i] = next, nil
@@ -92,29 +96,47 @@ func (g *Gateway) readWith(ctx context.Context, p *pass, method string) error {
 }
 
 // collect returns the events that are newer than a mark, newest first. If it has not reached the mark, those are all.
-func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlog []*schema.Record, reached bool, err error) {
+func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlog []*row, reached bool, err error) {
 	params, below := schema.LegacyListParams{Limit: firstPageLimit}, int64(math.MaxInt64)
 	for len(backlog) <= maxBacklog {
-		var page schema.ListResult
+		var page struct {
+			Events     []jsontext.Value `json:"events"`
+			NextCursor string           `json:"nextCursor"`
+		}
 		if err := g.client.Call(ctx, method, params, &page); err != nil {
 			return nil, false, fmt.Errorf("%s: %w", method, err)
 		}
 		if page.Events == nil || len(page.Events) == 0 && page.NextCursor != "" {
-			return nil, false, fmt.Errorf("%s gave a page without events", method)
+			return nil, false, retry.Permanent(fmt.Errorf("%s gave a page without events", method))
 		}
-		for _, event := range page.Events {
+		for _, text := range page.Events {
+			event := decodeEvent(text)
 			if event.Sequence < 1 || event.Sequence >= below {
-				return nil, false, fmt.Errorf("%s gave events that are not in descending order of sequence", method)
+				return nil, false, retry.Permanent(fmt.Errorf("%s gave events that are not in descending order of sequence", method))
 			}
 			if below = event.Sequence; below == last.row && markOf(below, event.EventID) == last {
 				return backlog, true, nil
 			}
-			backlog = append(backlog, &schema.Record{Family: schema.Activity, Event: event})
+			backlog = append(backlog, event)
 		}
 		if page.NextCursor == "" {
 			return backlog, false, nil
 		}
 		params = schema.LegacyListParams{Limit: schema.MaxListLimit, Cursor: page.NextCursor}
 	}
-	return nil, false, fmt.Errorf("%s has more than %d events to catch up on: load them with auditlake ingest", method, maxBacklog)
+	return nil, false, retry.Permanent(fmt.Errorf("%s has more than %d events to catch up on: load them with auditlake ingest", method, maxBacklog))
+}
+
+// decodeEvent keeps the members that it knows. Of an event that it cannot read, it keeps what makes a mark.
+func decodeEvent(text jsontext.Value) *row {
+	r := &row{Record: schema.Record{Family: schema.Activity}}
+	if err := json.Unmarshal(text, &r.Event, rpc.Lenient); err != nil {
+		var identity struct {
+			Sequence int64          `json:"sequence"`
+			EventID  jsontext.Value `json:"eventId"`
+		}
+		_ = json.Unmarshal(text, &identity, rpc.Lenient) // the caller refuses a page that has an event without a sequence
+		r.Event, r.err = schema.Event{Sequence: identity.Sequence, EventID: strings.Trim(string(identity.EventID), `"`)}, schema.DescribeJSONError(err)
+	}
+	return r
 }

@@ -35,11 +35,13 @@ type gateway struct {
 	refusals   map[string]string
 	// ignoresCursors makes it a broken gateway, and down one that drops every connection.
 	ignoresCursors, down bool
-	calls                int
+	// edits turns the JSON of a page into that of a newer gateway.
+	edits *strings.Replacer
+	calls int
 }
 
 func newGateway(r *rig) *gateway {
-	g := &gateway{rig: r, advertised: []string{schema.MethodLegacyList, schema.MethodList}, refusals: map[string]string{}}
+	g := &gateway{rig: r, advertised: []string{schema.MethodLegacyList, schema.MethodList}, refusals: map[string]string{}, edits: strings.NewReplacer()}
 	server := httptest.NewServer(g)
 	r.t.Cleanup(server.Close)
 	g.url = "ws" + strings.TrimPrefix(server.URL, "http")
@@ -82,7 +84,7 @@ func (g *gateway) answer(frame []byte) []byte {
 		g.calls++
 		payload, _ = json.Marshal(g.list(request.Params, request.Method == schema.MethodLegacyList))
 	}
-	return fmt.Appendf(nil, `{"type":"res","id":%q,"ok":true,"payload":%s}`, request.ID, payload)
+	return fmt.Appendf(nil, `{"type":"res","id":%q,"ok":true,"payload":%s}`, request.ID, g.edits.Replace(string(payload)))
 }
 
 func (g *gateway) list(params schema.LegacyListParams, legacy bool) (page schema.ListResult) {
@@ -194,7 +196,7 @@ func TestAReplacedOrPrunedGatewayIsNoticed(t *testing.T) {
 	require.Equal(t, follow.Report{Stored: 1}, g.once())
 	g.add(5, schema.KindAgentRun)
 	g.change(func() { g.events = g.events[len(g.events)-2:] })
-	require.Equal(t, follow.Report{Stored: 2, Pruned: 3}, g.once())
+	require.Equal(t, follow.Report{Stored: 2, Gaps: 1, Pruned: 3}, g.once())
 }
 
 func TestOutagesOfAGatewayAndOfItsStoreAreWaitedOut(t *testing.T) {
@@ -224,8 +226,7 @@ func TestAGatewayThatRefusesOrMakesNoSenseIsAnError(t *testing.T) {
 		"operator.admin": func(g *gateway) {
 			g.refusals[schema.MethodList] = `{"code":"FORBIDDEN","message":"missing scope: operator.admin"}`
 		},
-		"not in descending order":                        func(g *gateway) { g.ignoresCursors = true },
-		"audit.activity.list, row 7, cannot be mirrored": func(g *gateway) { g.events[6].Status = "odd" },
+		"not in descending order": func(g *gateway) { g.ignoresCursors = true },
 	} {
 		g := newGateway(newRig(t))
 		g.add(20, schema.KindAgentRun)

@@ -1,9 +1,12 @@
 package follow
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/auditlake/auditlake/internal/ledger"
@@ -14,22 +17,30 @@ const ownerBindings = "execution_owner_lifecycle_bindings"
 
 // lifecycles lists the tables of owners. Their rows change in place, so every pass reads those that are bound to an execution.
 var lifecycles = []*table{
-	ownerTable(schema.KindCron, "cron_run_receipts", "t.receipt_id", "t.started_at_ms", "t.status"),
-	ownerTable(schema.KindTask, "task_runs", "t.task_id", "t.created_at", "iif(t.terminal_outcome = 'blocked', 'blocked', t.status)"),
-	ownerTable(schema.KindFlow, "flow_runs", "t.flow_id", "t.created_at", "t.status"),
+	ownerTable(schema.KindCron, "cron_run_receipts", "t.receipt_id", "t.started_at_ms"),
+	ownerTable(schema.KindTask, "task_runs", "t.task_id", "t.created_at"),
+	ownerTable(schema.KindFlow, "flow_runs", "t.flow_id", "t.created_at"),
 }
 
-func ownerTable(kind schema.Kind, name, id, created, status string) *table {
-	return &table{name: name, family: schema.Decisions, kind: kind, selects: func(c *connection, r *row) ([]field, string) {
-		fields := append(bindingFields("b", r), text(id, &r.DecisionID), integer(created, &r.StartedAt), text(status, &r.Status))
-		// CROSS keeps the owners as the outer loop, so that a page costs no more than its rows.
-		joins := "CROSS JOIN " + ownerBindings + " b ON b.owner_kind = '" + string(kind) + "' AND b.owner_id = " + id
-		contextCreated := "NULL"
-		if c.has(contexts.name) {
-			contextCreated, joins = "x.created_at", joins+" LEFT JOIN "+contexts.name+" x ON x.context_id = b.context_id"
-		}
-		return append(fields, integer(contextCreated, &r.OccurredAt)), joins
-	}}
+func ownerTable(kind schema.Kind, name, id, created string) *table {
+	return &table{
+		name: name, family: schema.Decisions, kind: kind,
+		joins: []join{
+			// CROSS keeps the owners as the outer loop, so that a page costs no more than its rows.
+			{"CROSS JOIN", ownerBindings, "b", "b.owner_kind = '" + string(kind) + "' AND b.owner_id = " + id},
+			{"LEFT JOIN", contexts.name, "x", "x.context_id = b.context_id"},
+		},
+		needs: id + ", " + created + ", t.status, b.context_id, b.execution_id",
+		selects: func(_ scope, r *row) []field {
+			return append(bindingFields("b", r),
+				text(id, &r.DecisionID),
+				integer(created, &r.StartedAt),
+				text("t.status", &r.Status),
+				test("t.terminal_outcome = 'blocked'", &r.blocked),
+				integer("x.created_at", &r.OccurredAt),
+			)
+		},
+	}
 }
 
 type owner struct {
@@ -45,42 +56,54 @@ type sighting struct {
 	sequence               int64
 }
 
-// owners knows what the ledger says of each owner of the follower's origin. It is nil until that is first needed.
-type owners map[owner]sighting
+// owners knows what the ledger says of each owner of the follower's origin, from a cutoff on.
+type owners struct {
+	// known is nil until it is first needed.
+	known  map[owner]sighting
+	cutoff schema.Millis
+}
 
 // read adds a record for each owner of which the source says something else than the ledger.
 func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
 	if !c.has(ownerBindings) {
 		return nil
 	}
-	if *o == nil {
-		if err := p.withView(ctx, func(v *ledger.View) error { return o.recall(ctx, p, v) }); err != nil {
+	if o.known == nil || p.again || p.cutoff < o.cutoff {
+		if err := o.recall(ctx, p); err != nil {
 			return err
 		}
 	}
-	cutoff := p.cutoff()
-	maps.DeleteFunc(*o, func(_ owner, s sighting) bool { return s.at < cutoff })
+	o.cutoff = p.cutoff
+	maps.DeleteFunc(o.known, func(_ owner, s sighting) bool { return s.at < o.cutoff })
+	var failures []error
 	for _, t := range lifecycles {
-		for from, more := int64(math.MinInt64), c.has(t.name); more && ctx.Err() == nil; {
-			rows, err := c.page(t, from)
-			for _, r := range rows {
-				if err := o.compare(ctx, p, t, r); err != nil {
-					return err
-				}
-				from = r.rowid + 1
-			}
-			if err != nil {
+		if c.has(t.name) {
+			failures = append(failures, o.readTable(ctx, p, c, t))
+		}
+	}
+	return cmp.Or(failures...)
+}
+
+func (o *owners) readTable(ctx context.Context, p *pass, c *connection, t *table) error {
+	for from := int64(math.MinInt64); ctx.Err() == nil; {
+		rows, err := c.page(t, from)
+		for _, r := range rows {
+			if err := o.compare(ctx, p, t, r); err != nil {
 				return err
 			}
-			more = len(rows) == pageRows
+			from = r.rowid + 1
+		}
+		if err != nil || len(rows) < pageRows {
+			return err
 		}
 	}
 	return ctx.Err()
 }
 
-func (o *owners) recall(ctx context.Context, p *pass, v *ledger.View) error {
-	known := owners{}
-	if err := p.reader.Scan(ctx, v.Retained(schema.Decisions), func(_ *ledger.Part, r *schema.Record) {
+// recall reads the ledger's decisions. It does without a damaged file, whose owners are then mirrored anew.
+func (o *owners) recall(ctx context.Context, p *pass) error {
+	known := map[owner]sighting{}
+	visit := func(_ *ledger.Part, r *schema.Record) {
 		if !r.Kind.IsLifecycle() || r.Origin != p.config.Origin {
 			return
 		}
@@ -89,24 +112,44 @@ func (o *owners) recall(ctx context.Context, p *pass, v *ledger.View) error {
 			known[owner{clone(r.Kind), clone(r.DecisionID)}] =
 				sighting{clone(r.Status), clone(r.ContextID), clone(r.ExecutionID), r.OccurredAt, r.Sequence}
 		}
-	}); err != nil {
+	}
+	var parts []*ledger.Part
+	err := p.withView(ctx, func(v *ledger.View) error {
+		parts = v.Retained(schema.Decisions)
+		return p.reader.Scan(ctx, parts, visit)
+	})
+	if isDamage(err) {
+		p.log.Warn("a damaged file of the ledger is passed over: run auditlake verify", "error", err)
+		for part := range slices.Chunk(parts, 1) {
+			if err := p.withStore(ctx, func() error { return p.reader.Scan(ctx, part, visit) }); err != nil && !isDamage(err) {
+				return err
+			}
+		}
+	} else if err != nil {
 		return err
 	}
-	*o = known
+	o.known = known
 	return nil
+}
+
+func isDamage(err error) bool {
+	_, is := errors.AsType[*ledger.DamageError](err)
+	return is
 }
 
 func clone[T ~string](text T) T { return T(strings.Clone(string(text))) }
 
 func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
-	if !t.kind.KnowsStatus(r.Status) {
+	if r.blocked && t.kind == schema.KindTask {
+		r.Status = schema.Blocked
+	} else if !schema.IsCode(string(r.Status)) {
 		r.Status = schema.Unknown
 	}
 	key := owner{t.kind, r.DecisionID}
-	switch last, seen := (*o)[key]; {
+	switch last, seen := o.known[key]; {
 	case !seen:
 		// The record lasts as long as its context, however old the owner is, and does not come back once that has expired.
-		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff() {
+		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff {
 			return nil
 		}
 	case last.status == r.Status && last.contextID == r.ContextID && last.executionID == r.ExecutionID:
@@ -118,6 +161,6 @@ func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
 	if err := t.add(ctx, p, r); err != nil {
 		return err
 	}
-	(*o)[key] = now
+	o.known[key] = now
 	return nil
 }

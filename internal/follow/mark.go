@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/auditlake/auditlake/schema"
 )
 
 // mark is the last row of a table that needs no further look. A number alone
@@ -29,6 +31,30 @@ func digest(text string) string {
 
 // marks holds the mark of each table or method of a source.
 type marks map[string]mark
+
+// Two more entries hold times in place of rows: the newest of the rows that were passed over as expired,
+// and the oldest of those passed over as far in the future. A wrong retention or clock can cause either.
+const (
+	newestExpired = "expired"
+	oldestFuture  = "future"
+)
+
+func (m marks) noteExpired(at schema.Millis) {
+	m[newestExpired] = mark{max(m[newestExpired].row, int64(at)), gone}
+}
+
+func (m marks) noteFuture(at schema.Millis) {
+	if oldest, noted := m[oldestFuture]; !noted || int64(at) < oldest.row {
+		m[oldestFuture] = mark{int64(at), gone}
+	}
+}
+
+// passedOverBetween reports whether a row that was passed over for its time may lie between the cutoff and now.
+func (m marks) passedOverBetween(cutoff, now schema.Millis) bool {
+	expired, anyExpired := m[newestExpired]
+	future, anyFuture := m[oldestFuture]
+	return anyExpired && expired.row >= int64(cutoff) || anyFuture && future.row <= int64(now)
+}
 
 const markFormat = "%s %d %s"
 

@@ -3,7 +3,6 @@ package follow
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -19,26 +18,13 @@ const (
 	batchContextBytes = 16 << 20
 )
 
-// place names a row of the source.
-type place struct {
-	table string
-	row   int64
-}
-
-func (p place) unreadable(cause error) error {
-	return fmt.Errorf("%s, row %d, cannot be mirrored: %w", p.table, p.row, cause)
-}
-
-// batch is the content of one commit: records, each from its place, and then the position.
-type batch struct {
-	inputs       []writer.Input
-	places       []place
-	contextBytes int
-}
-
 // pass is one look at the source. It fills a batch while the one before is being committed.
 type pass struct {
 	*Follower
+	// cutoff is the time of the oldest record that the ledger keeps.
+	cutoff schema.Millis
+	// again is set while the whole source is read again.
+	again   bool
 	filling batch
 	full    chan<- batch
 	// expired counts the rows that were too old to hand on.
@@ -47,71 +33,112 @@ type pass struct {
 
 // mirror makes one pass, and returns once all that was read is stored. That holds for the rows before an error, too.
 func (f *Follower) mirror(ctx context.Context) error {
+	expired := f.report.Expired
+	p := &pass{Follower: f}
+	readErr, storeErr := p.run(ctx, p.read)
+	if storeErr == nil && f.report.Expired > expired {
+		// The writer found rows expired that this pass did not: the cutoff has moved on meanwhile.
+		_, storeErr = p.run(ctx, func(context.Context) error {
+			p.marks.noteExpired(p.cutoff - 1)
+			return nil
+		})
+	}
+	f.report.Expired += p.expired
+	return cmp.Or(storeErr, readErr)
+}
+
+// run looks up the ledger's cutoff, and then commits what fill adds.
+func (p *pass) run(ctx context.Context, fill func(context.Context) error) (fillErr, storeErr error) {
+	if err := p.withView(ctx, func(v *ledger.View) error {
+		p.cutoff = v.Cutoff()
+		return nil
+	}); err != nil {
+		return nil, err
+	}
 	full := make(chan batch)
 	committing, ctx := errgroup.WithContext(ctx)
 	committing.Go(func() error {
 		for b := range full {
-			if err := f.commit(ctx, b); err != nil {
+			if err := p.commit(ctx, b); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	p := &pass{Follower: f, full: full}
-	readErr := f.source.read(ctx, p)
+	p.full = full
+	fillErr = fill(ctx)
 	handErr := p.handOn(ctx)
 	close(full)
-	commitErr := committing.Wait()
-	f.report.Expired += p.expired
-	return cmp.Or(commitErr, readErr, handErr)
+	return fillErr, cmp.Or(committing.Wait(), handErr)
+}
+
+// read adds what is new, and then everything if a row that was passed over for its time can now be stored.
+func (p *pass) read(ctx context.Context) error {
+	if err := p.source.read(ctx, p); err != nil || !p.marks.passedOverBetween(p.cutoff, p.now()) {
+		return err
+	}
+	p.log.Info("reading the source again, for rows that were too old or too new to store")
+	clear(p.marks)
+	p.again = true
+	return p.source.read(ctx, p)
 }
 
 func (f *Follower) now() schema.Millis { return schema.MillisOf(f.config.Now()) }
 
-// cutoff is the time of the oldest record that the ledger keeps.
-func (f *Follower) cutoff() schema.Millis { return f.now().Add(-f.retention) }
-
-// add takes over a record. The caller must hold no transaction, since add can wait for the store.
-func (p *pass) add(ctx context.Context, from place, r *schema.Record) error {
-	r.Origin = p.config.Origin
-	r.Complete()
-	if err := p.check(*r); err != nil {
-		return from.unreadable(err)
-	}
-	if r.OccurredAt < p.cutoff() {
-		p.expired++
-		return nil
-	}
-	if len(p.filling.places) == batchRecords || p.filling.contextBytes >= batchContextBytes {
+// add takes over a record, or makes a gap of it if reading it gave an error.
+// The caller must hold no transaction, since add can wait for the store.
+func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr error) error {
+	if len(p.filling.records)+len(p.filling.gaps) >= batchRecords || p.filling.contextBytes >= batchContextBytes {
 		if err := p.handOn(ctx); err != nil {
 			return err
 		}
 	}
-	p.filling.inputs = append(p.filling.inputs, (*writer.Mirrored)(r))
-	p.filling.places = append(p.filling.places, from)
-	p.filling.contextBytes += len(r.Context)
+	r.Origin = p.config.Origin
+	r.Complete()
+	keepKnownFields(r)
+	switch {
+	case r.OccurredAt > 0 && r.OccurredAt < p.cutoff:
+		p.expired++
+		p.marks.noteExpired(r.OccurredAt)
+	case readErr != nil:
+		p.filling.gaps = append(p.filling.gaps, rowGap(from, r, causeInvalid, readErr))
+	case r.OccurredAt > p.now().Add(ledger.MaxFuture):
+		p.filling.gaps = append(p.filling.gaps, rowGap(from, r, causeFuture, errFuture))
+		p.marks.noteFuture(r.OccurredAt)
+	default:
+		p.filling.records = append(p.filling.records, (*writer.Mirrored)(r))
+		p.filling.places = append(p.filling.places, from)
+		p.filling.contextBytes += len(r.Context)
+	}
 	return nil
 }
 
-// check refuses what the writer would, so that the mirror and its position stop just before the row.
-func (p *pass) check(r schema.Record) error {
-	var c schema.Check
-	c.That(r.SchemaVersion == 0 || r.SchemaVersion == 1, "schemaVersion", "must be 1")
-	c.That(r.OccurredAt != 0, "occurredAt", "is required")
-	c.That(r.OccurredAt <= p.now().Add(ledger.MaxFuture), "occurredAt", "is more than a day in the future: check the clocks")
-	// The writer derives the id of a decision, and a context was parsed when it was read.
-	if r.Context = ""; r.Family == schema.Decisions {
-		r.EventID = r.DecisionID
+// keepKnownFields clears what may be content: a field that OpenClaw 2026.9.6 does not give this kind of row, and prose in place of a code.
+func keepKnownFields(r *schema.Record) {
+	for _, code := range []*string{&r.Subject, &r.ReasonCode} {
+		if !schema.IsCode(*code) {
+			*code = ""
+		}
 	}
-	return cmp.Or(c.Err(), r.Validate())
+	switch r.Kind {
+	case schema.KindMessage:
+		r.SessionKey, r.SessionID, r.ToolName, r.ToolCallID = "", "", "", ""
+	case schema.KindAgentRun:
+		r.ToolName, r.ToolCallID = "", ""
+		fallthrough
+	case schema.KindToolAction:
+		r.Direction, r.Channel, r.ConversationKind, r.ResultCount = "", "", "", nil
+		r.Outcome, r.DeliveryKind, r.FailureStage = "", "", ""
+		r.AccountRef, r.ConversationRef, r.MessageRef, r.TargetRef = "", "", "", ""
+	}
 }
 
 func (p *pass) handOn(ctx context.Context) error {
 	b, position := p.filling, p.marks.String()
-	if len(b.inputs) == 0 && position == p.position {
+	if len(b.records)+len(b.gaps) == 0 && position == p.position {
 		return nil
 	}
-	b.inputs = append(b.inputs, writer.Position{Name: p.positionName(), Value: position})
+	b.position = writer.Position{Name: p.positionName(), Value: position}
 	select {
 	case p.full <- b:
 		p.filling, p.position = batch{}, position
@@ -126,31 +153,11 @@ func (p *pass) rewind(table string, last mark, oldest int64, replaced bool) {
 	if replaced {
 		p.log.Warn("the source was replaced, and is read from its start", "table", table)
 	} else if missed := oldest - last.row - 1; missed > 0 {
-		// A gap alone proves nothing, as duplicates use up numbers. Here the source has deleted every row up to the gap.
+		// Missing numbers alone prove nothing, as duplicates use some up. Here the source has deleted every row before them.
 		p.report.Pruned += missed
 		p.log.Warn("the source pruned rows that were never mirrored", "table", table, "atMost", missed)
+		rows := fmt.Sprintf("%s %d-%d", table, last.row+1, oldest-1)
+		p.filling.gaps = append(p.filling.gaps, gap{Gap: writer.Gap{ID: rows + " " + last.id, Place: rows, Cause: causePruned, Rows: missed}})
 	}
 	p.marks[table] = mark{oldest - 1, gone}
-}
-
-func (f *Follower) commit(ctx context.Context, b batch) error {
-	var result writer.Result
-	if err := f.withStore(ctx, func() (err error) {
-		result, err = f.writer.Load().Append(ctx, b.inputs...)
-		return err
-	}); err != nil {
-		return err
-	}
-	f.report.Stored += result.Stored
-	f.report.Duplicate += result.Duplicate
-	f.report.Expired += result.Expired
-	for _, rejected := range result.Rejected {
-		from := b.places[rejected.Index]
-		if !errors.Is(rejected.Err, writer.ErrConflict) {
-			return from.unreadable(rejected.Err)
-		}
-		f.report.Conflicting++
-		f.log.Warn("the ledger keeps the context that it already has for this execution", "table", from.table, "row", from.row)
-	}
-	return nil
 }

@@ -33,11 +33,15 @@ type rig struct {
 	clock  *storetest.Clock
 	store  objstore.Store
 	origin string
+	// skew is how far the follower's clock is ahead.
+	skew time.Duration
 
 	writes atomic.Int64
 	// failure, if set, answers every request; applied means that the request takes effect all the same.
 	failure atomic.Pointer[error]
 	applied atomic.Bool
+	// failFrom, if set, is the number of the write with which the store goes down.
+	failFrom atomic.Int64
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -65,7 +69,9 @@ func (r *rig) logged(text string) int {
 func (r *rig) intercept(_ context.Context, op objstore.Op, key string, send func() error) error {
 	write := op != objstore.OpGet && op != objstore.OpList
 	if write && key != "ledger.json" { // every start probes the store with a create that fails
-		r.writes.Add(1)
+		if r.writes.Add(1) == r.failFrom.Load() {
+			r.failure.Store(&errDown)
+		}
 	}
 	switch failure := r.failure.Load(); {
 	case failure == nil, r.applied.Load() && !write:
@@ -80,7 +86,7 @@ func (r *rig) intercept(_ context.Context, op objstore.Op, key string, send func
 
 func (r *rig) follower(source follow.Source) *follow.Follower {
 	return follow.New(source, writer.Config{
-		Backend: objstore.Intercept(r.store, r.intercept), Origin: r.origin, Now: r.clock.Now,
+		Backend: objstore.Intercept(r.store, r.intercept), Origin: r.origin, Now: func() time.Time { return r.clock.Now().Add(r.skew) },
 		Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
 	})
 }

@@ -69,6 +69,11 @@ func approvalDisplay(execution, r *schema.Record) schema.DecisionDisplay {
 		doubt(&d, prefix+fault, missingLink, "inspect_exact_approval_binding")
 		return d
 	}
+	if !schema.KnowsApprovalStatus(r.Status) {
+		d.Action.Summary = "The action needed approval, and the request ended in a way that auditlake does not know."
+		doubt(&d, prefix+r.ReasonCode, "operator_approval.valid", "inspect_approval_record")
+		return d
+	}
 	d.Decision = schema.Verdict{Outcome: schema.OutcomeDenied, ReasonCode: prefix + r.ReasonCode}
 	if r.ReasonCode == schema.ReasonScopeClosed {
 		d.Decision.ReasonCode = prefix + schema.ReasonRunAborted
@@ -96,12 +101,14 @@ func isBound(execution, r *schema.Record) bool {
 	return r.ContextID == execution.ContextID && r.ExecutionID == execution.ExecutionID && r.RunID == execution.RunID
 }
 
-// messageSteps holds what each outcome of an outbound message shows. Of rows with the same time, a lower step comes first.
-var messageSteps = map[schema.Outcome]struct {
+// messageStep is what an outcome of an outbound message shows. Of rows with the same time, a lower step comes first.
+type messageStep struct {
 	step                    int64
 	outcome                 schema.Outcome
 	reason, remedy, summary string
-}{
+}
+
+var messageSteps = map[schema.Outcome]messageStep{
 	schema.OutcomeQueued:          {0, schema.OutcomeAllowed, "message_queued", "inspect_delivery_progress", "A message was queued."},
 	schema.OutcomePlatformStarted: {1, schema.OutcomeAllowed, "message_platform_started", "inspect_delivery_result", "A message was handed to its platform."},
 	schema.OutcomeSent:            {2, schema.OutcomeAllowed, "message_delivered", "", "A message was sent."},
@@ -110,10 +117,20 @@ var messageSteps = map[schema.Outcome]struct {
 	schema.OutcomeUnknown:         {2, schema.OutcomeUnknown, "message_delivery_unknown_", "reconcile_delivery_outcome", "A message may or may not have been sent."},
 }
 
-func messageRow(r *schema.Record) int64 { return messageSteps[r.Outcome].step*1e12 + r.Sequence }
+// stepOf goes by the status where a newer gateway has an outcome of its own.
+func stepOf(r *schema.Record) messageStep {
+	if step, known := messageSteps[r.Outcome]; known {
+		return step
+	}
+	usual := schema.Record{Event: schema.Event{Action: r.Action, Status: r.Status}}
+	usual.Complete()
+	return messageSteps[usual.Outcome]
+}
+
+func messageRow(r *schema.Record) int64 { return stepOf(r).step*1e12 + r.Sequence }
 
 func messageDisplay(r *schema.Record) schema.DecisionDisplay {
-	step := messageSteps[r.Outcome]
+	step := stepOf(r)
 	action := schema.DisplayAction{Family: "message", Operation: "send", Summary: step.summary}
 	d := verified("message-delivery", "message-decision:"+strconv.FormatInt(messageRow(r), 10), r.OccurredAt, action, exactBinding)
 	d.Decision = schema.Verdict{Outcome: step.outcome, ReasonCode: step.reason}

@@ -18,7 +18,7 @@ var remedies = map[string]string{
 	"request_approval_again":         "The request ended without an answer. Ask again if the action is still wanted.",
 	"request_after_restart":          "A restart of the gateway withdrew the request. Ask again once it is running.",
 	"start_new_run":                  "The run was stopped while it waited for an answer. Start another if the action is still wanted.",
-	"inspect_approval_record":        "The approval is too large to have been checked. Look at it in the gateway.",
+	"inspect_approval_record":        "The approval could not be checked. Look at it in the gateway.",
 	"inspect_exact_approval_binding": "The approval has this run id but is not tied to this execution. Look at the run's other executions before relying on it.",
 
 	"inspect_delivery_progress":  "The message was waiting to be sent. A later step says whether it went out.",
