@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/unicode/norm"
 )
 
 // MaxFilterValues bounds the values of one filter.
@@ -124,7 +125,10 @@ func (f *Filters) check(c *Check) {
 	checkValues(c, "sessionKey", &f.SessionKey, c.trimmed)
 	checkValues(c, "runId", &f.RunID, c.trimmed)
 	checkValues(c, "kind", &f.Kind, among(c, Kinds))
-	checkValues(c, "toolName", &f.ToolName, c.trimmed)
+	checkValues(c, "toolName", &f.ToolName, func(field string, name *string) {
+		*name = norm.NFC.String(*name) // as it is stored
+		c.trimmed(field, name)
+	})
 	checkValues(c, "channel", &f.Channel, asGiven)
 	checkValues(c, "direction", &f.Direction, among(c, Directions))
 	checkValues(c, "status", &f.Status, among(c, Statuses))

@@ -182,7 +182,7 @@ func (e *entry) tally(counts *Counts) error {
 	case e.refusal != nil:
 		return e.refusal
 	case e.fate == ledger.Stored:
-		counts.Stored++
+		counts.Add(Counts{Stored: 1, Replaced: e.replaced})
 	case e.fate == ledger.Duplicate:
 		counts.Duplicate++
 	case e.fate == ledger.Expired:

@@ -33,14 +33,22 @@ func (l *LeftOut) Add(other LeftOut) {
 	l.ExecutionIdentity += other.ExecutionIdentity
 }
 
+// Replaced counts the stored events in which a field looked like content, and became "unknown".
+type Replaced struct {
+	ToolName int64 `json:"toolName"`
+	// ReasonCode also counts a gateway's own error codes.
+	ReasonCode int64 `json:"reasonCode"`
+}
+
 // Counts says what became of the records that were not rejected.
 type Counts struct {
 	Stored int64 `json:"stored"`
 	// Duplicate records were in the ledger already.
 	Duplicate int64 `json:"duplicate"`
 	// Expired records were older than the retention when they arrived.
-	Expired int64   `json:"expired"`
-	LeftOut LeftOut `json:"leftOut"`
+	Expired  int64    `json:"expired"`
+	LeftOut  LeftOut  `json:"leftOut"`
+	Replaced Replaced `json:"replaced,omitzero"`
 }
 
 // Add adds the counts of other to c.
@@ -49,6 +57,8 @@ func (c *Counts) Add(other Counts) {
 	c.Duplicate += other.Duplicate
 	c.Expired += other.Expired
 	c.LeftOut.Add(other.LeftOut)
+	c.Replaced.ToolName += other.Replaced.ToolName
+	c.Replaced.ReasonCode += other.Replaced.ReasonCode
 }
 
 // Result says what became of the inputs of one [Writer.Append]. A [Position] is not counted.

@@ -134,6 +134,6 @@ func (in Lifecycle) redact(w *Writer, e *entry) error {
 // decide completes a decision whose kind and status are set.
 func (e *entry) decide(id string, at schema.Millis, of Token) {
 	e.Family, e.DecisionID, e.OccurredAt = schema.Decisions, id, e.orNow(at)
-	e.ContextID, e.ExecutionID, e.RunID = of.ContextID, of.ExecutionID, of.RunID
+	e.ContextID, e.ExecutionID, e.RunID = of.ContextID, of.ExecutionID, schema.Trim(of.RunID)
 	e.identify(formerID(&e.Record, e.RunID), at, nil)
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
+	"slices"
 
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
@@ -25,7 +25,7 @@ type Event struct {
 	Action schema.Action `json:"action"`
 	Status schema.Status `json:"status,omitzero"`
 	// Kind, Direction, Outcome and ErrorCode follow from Action and Status, but
-	// for the error code of a failed delivery.
+	// for the error code of a failed delivery. A gateway's own error code is taken for a ReasonCode.
 	Kind      schema.Kind      `json:"kind,omitzero"`
 	Direction schema.Direction `json:"direction,omitzero"`
 	Outcome   schema.Outcome   `json:"outcome,omitzero"`
@@ -43,12 +43,14 @@ type Event struct {
 	// SessionKey and SessionID are kept for runs and tools only.
 	SessionKey string `json:"sessionKey,omitzero"`
 	SessionID  string `json:"sessionId,omitzero"`
-	// ToolName is stored as "unknown" unless it is a short machine name: see [schema.IsCode].
+	// ToolName is a machine name of up to 128 characters in any script, or a few plain words.
+	// What looks like a command, a path, an address or a sentence is stored as "unknown".
 	ToolName string `json:"toolName,omitzero"`
 	// ToolCallID is stored as its SHA-256 fingerprint.
 	ToolCallID string `json:"toolCallId,omitzero"`
 
-	// The rest is kept for messages only.
+	// The rest is kept for messages only, apart from ReasonCode, which is stored
+	// as "unknown" unless it is a short machine name: see [schema.IsCode].
 	Channel          string                  `json:"channel,omitzero"`
 	ConversationKind schema.ConversationKind `json:"conversationKind,omitzero"`
 	ReasonCode       string                  `json:"reasonCode,omitzero"`
@@ -78,8 +80,11 @@ func (in Event) redact(w *Writer, e *entry) error {
 	if w.config.Disabled {
 		return errDisabled
 	}
+	given := in
+	in.trim()
 	e.OccurredAt, e.SourceSequence = e.orNow(in.OccurredAt), in.SourceSequence
-	e.Action, e.Status, e.Direction, e.Outcome, e.ErrorCode = in.Action, in.Status, in.Direction, in.Outcome, in.ErrorCode
+	e.Action, e.Status, e.Direction, e.Outcome = in.Action, in.Status, in.Direction, in.Outcome
+	in.redactCodes(e)
 	e.AgentID, e.RunID, e.DurationMs = in.AgentID, in.RunID, clone(in.DurationMs)
 	// The action alone decides how the event is redacted; a Kind that disagrees fails validation.
 	e.Complete()
@@ -97,12 +102,36 @@ func (in Event) redact(w *Writer, e *entry) error {
 	} else {
 		in.redactRunOrTool(e)
 	}
-	in.identify(e, idKey)
+	given.identify(e, idKey)
 	if e.SourceSequence == 0 {
 		e.SourceSequence = w.sourceSequence.Add(1)
 	}
 	e.Kind = cmp.Or(in.Kind, e.Kind)
 	return nil
+}
+
+// trim removes the space around ids, which filters could otherwise never match. A channel and
+// platform ids stay as they are, since their pseudonyms must equal OpenClaw's.
+func (in *Event) trim() {
+	for _, id := range [...]*string{
+		&in.AgentID, &in.RunID, &in.SessionKey, &in.SessionID, &in.ToolName, &in.ToolCallID, &in.ReasonCode, (*string)(&in.ErrorCode), &in.Execution.RunID,
+	} {
+		*id = schema.Trim(*id)
+	}
+}
+
+// redactCodes leaves the error code to OpenClaw's closed list, and keeps any other as the reason.
+func (in *Event) redactCodes(e *entry) {
+	e.ErrorCode, e.ReasonCode = in.ErrorCode, in.ReasonCode
+	if in.ErrorCode != "" && !slices.Contains(schema.ErrorCodes, in.ErrorCode) {
+		e.ErrorCode, e.ReasonCode = "", cmp.Or(in.ReasonCode, string(in.ErrorCode))
+		if in.Action == schema.OutboundFinished && in.Status == schema.Failed {
+			e.ErrorCode = schema.MessageDeliveryFailed // the one ending whose code does not follow from its status
+		}
+	}
+	if e.ReasonCode != "" && !schema.IsCode(e.ReasonCode) {
+		e.ReasonCode, e.replaced.ReasonCode = unknown, 1
+	}
 }
 
 func (in *Event) redactRunOrTool(e *entry) {
@@ -111,8 +140,11 @@ func (in *Event) redactRunOrTool(e *entry) {
 	if e.Kind != schema.KindToolAction {
 		return
 	}
-	if e.ToolName = strings.TrimSpace(in.ToolName); !schema.IsCode(e.ToolName) {
-		e.ToolName = unknown
+	e.ToolName = unknown
+	if name, ok := toolName(in.ToolName); ok {
+		e.ToolName = name
+	} else if in.ToolName != "" {
+		e.replaced.ToolName = 1
 	}
 	if in.ToolCallID != "" {
 		sum := sha256.Sum256([]byte(in.ToolCallID))
@@ -122,7 +154,7 @@ func (in *Event) redactRunOrTool(e *entry) {
 
 func (in *Event) redactMessage(e *entry) {
 	e.Channel, e.ConversationKind = in.Channel, cmp.Or(in.ConversationKind, schema.ConversationUnknown)
-	e.ReasonCode, e.DeliveryKind, e.FailureStage, e.ResultCount = in.ReasonCode, in.DeliveryKind, in.FailureStage, clone(in.ResultCount)
+	e.DeliveryKind, e.FailureStage, e.ResultCount = in.DeliveryKind, in.FailureStage, clone(in.ResultCount)
 	raw := pseudonym.Message{Account: in.AccountID, Conversation: in.ConversationID, Target: in.TargetID}
 	if e.Family == schema.Activity {
 		raw.Message = in.MessageID

@@ -110,7 +110,7 @@ func (in Identity) redact(w *Writer, e *entry) error {
 	if keys.err != nil {
 		return keys.err
 	}
-	in.CreatedAt = e.orNow(in.CreatedAt)
+	in.CreatedAt, in.RunID, in.AgentID = e.orNow(in.CreatedAt), schema.Trim(in.RunID), schema.Trim(in.AgentID)
 	if in.Invoker.State == "" && in.Invoker != (Invoker{}) {
 		in.Invoker.State = schema.EvidencePresent
 	}
@@ -215,8 +215,8 @@ func (in *Identity) context(key *pseudonym.Key) *schema.ExecutionContext {
 	if l := in.Lineage; l != nil {
 		x.CoverageState = schema.CoverageAttributionOnly
 		x.Lineage = &schema.Lineage{
-			ParentContextID: l.ParentContextID, ParentExecutionID: l.ParentExecutionID, ParentRunID: l.ParentRunID, Depth: l.Depth,
-			ParentAgentPrincipal: &schema.Principal{Kind: "agent", DomainRef: domain, PrincipalRef: l.ParentAgentID},
+			ParentContextID: l.ParentContextID, ParentExecutionID: l.ParentExecutionID, ParentRunID: schema.Trim(l.ParentRunID), Depth: l.Depth,
+			ParentAgentPrincipal: &schema.Principal{Kind: "agent", DomainRef: domain, PrincipalRef: schema.Trim(l.ParentAgentID)},
 			DelegationRef:        key.Execution("grant", domain+":delegation", l.delegation()),
 		}
 	}

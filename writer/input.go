@@ -31,6 +31,8 @@ type entry struct {
 	mirrored bool
 	// position is set instead of the record for a [Position].
 	position *Position
+	// replaced is what the record adds to the counts once it is stored.
+	replaced Replaced
 	// index is the input's place in its call to Append.
 	index int
 

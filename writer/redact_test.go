@@ -26,7 +26,7 @@ func oneOfEach() []writer.Input {
 	who.ApplicableGrants = []writer.Grant{{RawGrantRef: "RAW-grant"}}
 	who.Lineage = &writer.Lineage{ParentAgentID: "main", RawRequesterRef: "RAW-a", RawControllerRef: "RAW-b", Depth: 1, LocalPolicyRefs: []string{"RAW-policy"}}
 	return []writer.Input{
-		writer.Event{SourceID: "RAW-tool", Action: schema.ToolStarted, RunID: "r", ToolName: "RAW prose", ToolCallID: "RAW-call", AccountID: "RAW-account"},
+		writer.Event{SourceID: "RAW-tool", Action: schema.ToolStarted, RunID: "r", ToolName: "RAW is prose", ErrorCode: "RAW prose", ToolCallID: "RAW-call", AccountID: "RAW-account"},
 		message("RAW-inbound"), outbound, queued, who,
 		writer.Approval{ID: "a", Kind: "exec", Status: "expired", RunID: "r"},
 		writer.Fact{ID: "f", Family: "RAW prose", ReasonCode: "RAW prose", Outcome: schema.OutcomeDenied, ContextID: "c", ExecutionID: "x", RunID: "r"},
@@ -37,7 +37,7 @@ func oneOfEach() []writer.Input {
 func TestNoRawValueIsStoredAndAReplayAddsNothing(t *testing.T) {
 	r := newRig(t)
 	inputs := oneOfEach()
-	assert.Equal(t, writer.Result{Counts: writer.Counts{Stored: 8}}, r.append(r.open(everything), inputs...))
+	assert.Equal(t, writer.Result{Counts: writer.Counts{Stored: 8, Replaced: writer.Replaced{ToolName: 1, ReasonCode: 1}}}, r.append(r.open(everything), inputs...))
 	assert.Equal(t, writer.Result{Counts: writer.Counts{Duplicate: 8}}, r.append(r.open(everything), inputs...))
 	for family, count := range map[schema.Family]int{schema.Activity: 3, schema.Progress: 1, schema.Executions: 1, schema.Decisions: 3} {
 		records := r.stored(family)
@@ -65,7 +65,7 @@ func TestSettingsLeaveOutRawRecordsOnly(t *testing.T) {
 		}
 		config.Origin = "ours"
 		result := r.append(r.open(config), append([]writer.Input{exported}, oneOfEach()...)...)
-		assert.Equal(t, writer.Result{Counts: writer.Counts{Stored: 9 - want.Total(), LeftOut: want}}, result)
+		assert.Equal(t, writer.Result{Counts: writer.Counts{Stored: 9 - want.Total(), LeftOut: want, Replaced: result.Replaced}}, result)
 		first := r.stored(schema.Activity)[0]
 		assert.Equal(t, "kept theirs", first.EventID+" "+first.Origin)
 		_, err := os.Stat(r.keyFile)
@@ -95,6 +95,31 @@ func TestEventIDs(t *testing.T) {
 	mirrored := writer.Mirrored(*r.stored(schema.Decisions)[0])
 	mirrored.EventID = ""
 	assert.EqualValues(t, 1, r.append(w, mirrored).Duplicate)
+}
+
+func TestPaddedIDsAreTrimmedInEveryFamily(t *testing.T) {
+	r := newRig(t)
+	who, padded := identity(), message("padded")
+	who.RunID, who.AgentID = "r\n", " main"
+	padded.RunID = "\ufeffr\u00a0"
+	require.Empty(t, r.append(r.open(everything), padded, who,
+		writer.Event{Action: schema.ToolStarted, RunID: "r", SessionKey: "s", ToolCallID: "c"},
+		writer.Event{Action: schema.ToolStarted, RunID: "\tr", SessionKey: "s\r\n", ToolCallID: "c "},
+		writer.Approval{ID: "a", Kind: "exec", Status: "expired", RunID: " r"},
+	).Rejected)
+	events := r.stored(schema.Activity)
+	assert.Equal(t, "r", events[0].RunID)
+	assert.Equal(t, []string{"r", "s", events[1].ToolCallID}, []string{events[2].RunID, events[2].SessionKey, events[2].ToolCallID})
+	assert.Equal(t, "r main", r.stored(schema.Executions)[0].RunID+" "+r.stored(schema.Executions)[0].AgentID)
+	assert.Equal(t, "r", r.stored(schema.Decisions)[0].RunID)
+}
+
+func TestAFailedDeliveryKeepsItsOwnErrorCode(t *testing.T) {
+	r := newRig(t)
+	failed := writer.Event{Action: schema.OutboundFinished, Status: schema.Failed, Channel: "irc", FailureStage: schema.StageQueue, ErrorCode: "ECONNRESET"}
+	require.Empty(t, r.append(r.open(everything), failed).Rejected)
+	stored := r.stored(schema.Activity)[0]
+	assert.Equal(t, "message_delivery_failed ECONNRESET", string(stored.ErrorCode)+" "+stored.ReasonCode)
 }
 
 func TestATokenBindsOnlyItsOwnRun(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os/user"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -15,8 +16,11 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// platformID is a person or a conversation as their platform names them.
-type platformID struct{ channel, account, id string }
+// platformID is some people or conversations as their platform names them.
+type platformID struct {
+	channel, account string
+	ids              []string
+}
 
 func newEraseCommand() *cobra.Command {
 	s := settings.New()
@@ -29,7 +33,8 @@ func newEraseCommand() *cobra.Command {
 		Short: "Erase records from every answer and every object, for good",
 		Long: `Erase records from every answer and every object. This cannot be undone, and a replay does not bring them back.
 A session or a run takes its messages, contexts and decisions with it. A pseudonym or a platform id
-takes the messages and contexts that hold it. One admin record says when, by whom and how many.`,
+takes the messages and contexts that hold it. One admin record says when, by whom and how many.
+Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 		Example: `  auditlake erase --store ledger --run RUN_ID --dry-run
   auditlake erase --store ledger --platform-id 4242 --channel telegram --account bot-1`,
 		Args: cobra.NoArgs,
@@ -43,8 +48,9 @@ takes the messages and contexts that hold it. One admin record says when, by who
 					return misuse("--pseudonym must be a whole " + schema.PseudonymPrefix + "… value; for a raw id use --platform-id")
 				}
 			}
+			selection.SessionKeys, selection.RunIDs = spellings(selection.SessionKeys), spellings(selection.RunIDs)
 			l, err := openLedger(ctx, s)
-			if err == nil && raw.id != "" {
+			if err == nil && len(raw.ids) > 0 {
 				selection.Pseudonyms, err = raw.pseudonyms(command, l, s)
 			}
 			if err != nil {
@@ -69,10 +75,10 @@ takes the messages and contexts that hold it. One admin record says when, by who
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVar(&selection.SessionKeys, "session", nil, "erase this session `key`, with its runs")
-	flags.StringArrayVar(&selection.RunIDs, "run", nil, "erase this run `id`")
-	flags.StringArrayVar(&selection.Pseudonyms, "pseudonym", nil, "erase what holds this `pseudonym`; may be repeated")
-	flags.StringVar(&raw.id, "platform-id", "", "erase what holds the pseudonyms of this sender, target or conversation `id`; needs the key")
+	flags.Var(settings.Texts(&selection.SessionKeys), "session", "erase this session `key`, with its runs")
+	flags.Var(settings.Texts(&selection.RunIDs), "run", "erase this run `id`")
+	flags.Var(settings.Texts(&selection.Pseudonyms), "pseudonym", "erase what holds this `pseudonym`")
+	flags.Var(settings.Texts(&raw.ids), "platform-id", "erase what holds the pseudonyms of this sender, target or conversation `id`; needs the key")
 	flags.StringVar(&raw.channel, "channel", "", "the `channel` of the platform id")
 	flags.StringVar(&raw.account, "account", "", "the gateway's account `id` on that channel, if its events carried one")
 	flags.BoolVar(&dryRun, "dry-run", false, "only count what would be erased")
@@ -85,6 +91,16 @@ takes the messages and contexts that hold it. One admin record says when, by who
 	return command
 }
 
+// spellings returns ids both trimmed, as writers store them, and as given, as an exported event may hold them.
+func spellings(ids []string) []string {
+	all := slices.Clone(ids)
+	for _, id := range ids {
+		all = append(all, schema.Trim(id))
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
 // declareBy adds the name that goes into an admin record.
 func declareBy(command *cobra.Command, by *string) {
 	name := "unknown"
@@ -94,7 +110,7 @@ func declareBy(command *cobra.Command, by *string) {
 	command.Flags().StringVar(by, "by", name, "`name` to record as having done this")
 }
 
-// pseudonyms returns every form that the id can have taken, under each key.
+// pseudonyms returns every form that the ids can have taken, under each key.
 func (p platformID) pseudonyms(command *cobra.Command, l *ledger.Ledger, s *settings.Settings) (refs []string, err error) {
 	ring, err := loadKeys(s, pseudonym.File.Load)
 	if err != nil {
@@ -108,11 +124,13 @@ func (p platformID) pseudonyms(command *cobra.Command, l *ledger.Ledger, s *sett
 		fmt.Fprintf(command.ErrOrStderr(), "The key file lacks the ledger's own key %s, so only mirrored records can match.\n", printable(v.KeyID))
 	}
 	for _, key := range ring {
-		for _, account := range []string{p.account, ""} {
-			made := key.Message(p.channel, pseudonym.Message{Account: account, Actor: p.id, Conversation: p.id, Target: p.id})
-			refs = append(refs, made.Actor, made.Conversation, made.Target)
+		for _, id := range p.ids {
+			for _, account := range []string{p.account, ""} {
+				made := key.Message(p.channel, pseudonym.Message{Account: account, Actor: id, Conversation: id, Target: id})
+				refs = append(refs, made.Actor, made.Conversation, made.Target)
+			}
+			refs = append(refs, key.Principal("person", id), key.Principal("person", p.channel+":"+id))
 		}
-		refs = append(refs, key.Principal("person", p.id), key.Principal("person", p.channel+":"+p.id))
 	}
 	return refs, nil
 }

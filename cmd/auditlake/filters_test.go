@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
@@ -48,4 +50,19 @@ func TestEveryOtherFlagIsRefusedWhenRepeated(t *testing.T) {
 		})
 	}
 	assert.Contains(t, succeed(t, "", "__complete", "list", "--limit", "1", "--status", ""), "timed_out")
+}
+
+func TestEraseTakesEveryValue(t *testing.T) {
+	t.Setenv("AUDITLAKE_STORE", filepath.Join(t.TempDir(), "ledger"))
+	var records strings.Builder
+	for _, n := range "123456" {
+		fmt.Fprintf(&records, `{"action":"agent.run.started","runId":"r%c","sessionKey":"s,%[1]c ","occurredAt":%d}
+			{"action":"message.inbound.processed","status":"succeeded","channel":"sms","actorId":"%[1]c","occurredAt":%[2]d}`, n, time.Now().UnixMilli())
+	}
+	succeed(t, records.String(), "ingest", "--messages", "all")
+	refuse(t, exitUsage, "must not be empty", "erase", "--run", "r1", "--run", "")
+	assert.Contains(t, succeed(t, "", "erase", "--session", "s,1", "--session", "s,2 "), "Erased 2 records")
+	assert.Contains(t, succeed(t, "", "erase", "--run", "r3", "--run", "r4"), "Erased 2 records")
+	assert.Contains(t, succeed(t, "", "erase", "--platform-id", "1", "--platform-id", "2", "--channel", "sms"), "Erased 2 records")
+	assert.Len(t, listed(t).Events, 6)
 }

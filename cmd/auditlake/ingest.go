@@ -24,7 +24,7 @@ func newIngestCommand() *cobra.Command {
 		Use:   "ingest [FILE...]",
 		Short: "Store records from files or standard input",
 		Long: `Store records from files, or from standard input if there is none or the file is -.
-It reads JSON Lines, arrays and the pages of openclaw audit --json, plain or gzipped.
+It reads JSON Lines, arrays and the pages of openclaw audit --json, plain, .gz or .zst.
 Exported events are stored as they are, in their original order. Raw records are redacted,
 and the recording settings (with --url, those of the endpoint) apply to them.
 Bad records are named and skipped, and make the exit code 1. Running it twice adds nothing.`,
@@ -128,6 +128,8 @@ func printIngested(out io.Writer, summary ingest.Summary) {
 		{summary.LeftOut.Disabled, "left out: recording is off, and --enabled switches it on"},
 		{summary.LeftOut.Messages, "left out: messages, which --messages all records"},
 		{summary.LeftOut.ExecutionIdentity, "left out: identities and decisions, which --execution-identity records"},
+		{summary.Replaced.ToolName, "stored with toolName unknown: it looked like a command, a path or a sentence, not a name"},
+		{summary.Replaced.ReasonCode, "stored with reasonCode unknown: the errorCode or reasonCode was not a short code, such as rate_limited"},
 		{summary.Ignored, "ignored: stream events that are never audited"},
 	} {
 		if note.count > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -223,6 +224,17 @@ func TestServeRecordsAnswersAndForwards(t *testing.T) {
 	const readToken, writeToken = "read-0123456789abcdef", "write-0123456789abcdef"
 	url, _ := serve(t, "--store", filepath.Join(t.TempDir(), "ledger"), "--read-token", "newer-0123456789abcdef,"+readToken, "--write-token", writeToken)
 	assert.Contains(t, succeed(t, finishedRuns(5), "ingest", "--url", url, "--write-token", writeToken), "5 stored")
+	rejecting := auditlake(t.Context(), strings.ReplaceAll(finishedRuns(2), "failed", "late"), "ingest", "--url", url, "--write-token", writeToken)
+	assert.Contains(t, rejecting.stdout, "2 rejected")
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"/metrics", nil)
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Subset(t, strings.Split(string(metrics), "\n"),
+		[]string{`auditlake_records_rejected_total{cause="invalid_field"} 2`, `auditlake_records_rejected_total{cause="conflict"} 0`})
 	front, _ := serve(t, "--url", url, "--read-token", readToken)
 	for _, address := range []string{url, "ws" + strings.TrimPrefix(front, "http")} {
 		assert.Len(t, listed(t, "--url", address, "--read-token", readToken).Events, 5)

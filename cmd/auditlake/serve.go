@@ -165,7 +165,7 @@ func (s *serving) answer(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), ingest.Method(w)
+		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), ingest.Method(w, s.telemetry.CountRejected)
 		s.telemetry.WatchWriter(w.Stats)
 		return nil
 	}

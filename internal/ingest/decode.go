@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"reflect"
 	"strings"
 
@@ -140,7 +141,11 @@ func (d *decoder) decode(r record) (writer.Input, error) {
 		if err == nil {
 			err = event.check()
 		}
-		return d.finish(event.project(), "ts", err)
+		input, err := d.finish(event.project(), "ts", err)
+		if projected, ok := input.(*writer.Event); ok {
+			limitToolName(projected) // after finish, whose id is made from the name as it was given
+		}
+		return input, err
 	case typeIdentity:
 		identity, err := unwrap[writer.Identity](d, r, "envelope")
 		return identity, d.dated(identity.CreatedAt, "createdAt", err)
@@ -202,7 +207,7 @@ func (d *decoder) dropInapplicable(event *writer.Event, isMessage bool) {
 	}{
 		{"sessionKey", event.SessionKey, false}, {"sessionId", event.SessionID, false},
 		{"toolName", event.ToolName, false}, {"toolCallId", event.ToolCallID, false},
-		{"channel", event.Channel, true}, {"reasonCode", event.ReasonCode, true}, {"accountId", event.AccountID, true},
+		{"channel", event.Channel, true}, {"accountId", event.AccountID, true},
 		{"conversationId", event.ConversationID, true}, {"messageId", event.MessageID, true}, {"targetId", event.TargetID, true},
 	} {
 		if field.value != "" && field.ofMessages != isMessage {
@@ -227,13 +232,19 @@ func unwrap[T any](d *decoder, wrapper record, name string) (*T, error) {
 
 // read decodes the fields that T has, and notes the names of the others. Its result is never nil.
 func read[T any](d *decoder, r record) (*T, error) {
-	d.noteDropped(r.members, d.shapeOf(reflect.TypeFor[T]()), "")
+	known := d.shapeOf(reflect.TypeFor[T]())
+	d.noteDropped(r.members, known, "")
 	value := new(T)
 	if json.Unmarshal(r.text, value) == nil {
 		return value, nil
 	}
 	value = new(T)
-	if err := json.Unmarshal(r.text, value, forgiving); err != nil {
+	err := json.Unmarshal(r.text, value, forgiving)
+	if errors.Is(err, jsontext.ErrDuplicateName) { // which leaves no doubt if it is in a field that is dropped
+		value = new(T)
+		err = json.Unmarshal(d.appendKept(nil, r.text, known), value, forgiving)
+	}
+	if err != nil {
 		return value, schema.DescribeJSONError(err)
 	}
 	return value, nil

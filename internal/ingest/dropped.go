@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"bytes"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -75,4 +77,26 @@ func (d *decoder) noteDroppedIn(value jsontext.Value, known shape, path string) 
 			}
 		}
 	}
+}
+
+// appendKept appends a value that has been parsed before, without the members that its shape lacks.
+func (d *decoder) appendKept(dst []byte, value jsontext.Value, known shape) []byte {
+	switch {
+	case known != nil && value.Kind() == '{':
+		members, _ := d.split(nil, value)
+		dst = append(dst, '{')
+		for _, m := range members {
+			if inner, kept := known[string(m.name)]; kept {
+				dst = append(d.appendKept(fmt.Appendf(dst, "%q:", m.name), m.value, inner), ',')
+			}
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+	case known != nil && value.Kind() == '[':
+		dst = append(dst, '[')
+		for element := range elements(value) {
+			dst = append(d.appendKept(dst, element, known), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
+	}
+	return append(dst, value...)
 }

@@ -2,8 +2,10 @@ package ingest
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/hex"
 	"errors"
 	"io"
 	"regexp"
@@ -11,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -26,7 +29,7 @@ const (
 	batchAge     = time.Second
 )
 
-// Source is a stream of records: JSON Lines, arrays or pages, plain or gzipped, in UTF-8 or UTF-16.
+// Source is a stream of records: JSON Lines, arrays or pages, plain or compressed with gzip or zstd, in UTF-8 or UTF-16.
 type Source struct {
 	Name string
 	Open func() (io.ReadCloser, error)
@@ -176,13 +179,11 @@ func (s Source) scan(yield func(piece) bool) error {
 		return err
 	}
 	defer file.Close()
-	buffered := bufio.NewReaderSize(file, readSize)
-	var in io.Reader = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		if in, err = gzip.NewReader(buffered); err != nil {
-			return err
-		}
+	in, err := decompress(bufio.NewReaderSize(file, readSize))
+	if err != nil {
+		return err
 	}
+	defer in.Close()
 	text := bufio.NewReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	if _, err := text.Peek(1); errors.Is(err, io.EOF) {
 		return nil
@@ -190,13 +191,34 @@ func (s Source) scan(yield func(piece) bool) error {
 		return err
 	}
 	if head, _ := text.Peek(min(text.Buffered(), 16)); binaryHead.Match(head) {
-		return errors.New("it is not JSON text: give UTF-8, or UTF-16 with a byte-order mark; for OpenClaw's database, use follow --sqlite")
+		return errors.New("it is not JSON text: give UTF-8, or UTF-16 with a byte-order mark, plain or in gzip or zstd; for OpenClaw's database, use follow --sqlite")
 	}
 	return scan(text, yield)
 }
 
+// maxWindow bounds what a zstd stream can make its decoder hold. It is the limit of the zstd command too.
+const maxWindow = 128 << 20
+
+// zstdHead matches a frame, or the skippable frame that pzstd starts with.
+var zstdHead = regexp.MustCompile(`^(28b52ffd|5.2a4d18)`)
+
+// decompress goes by a stream's first bytes, since a pipe has no name.
+func decompress(in *bufio.Reader) (io.ReadCloser, error) {
+	switch magic, _ := in.Peek(4); {
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		return gzip.NewReader(in)
+	case zstdHead.MatchString(hex.EncodeToString(magic)):
+		decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxWindow))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	}
+	return io.NopCloser(in), nil
+}
+
 // binaryHead matches the start of a file whose every line would be a fault. Leading NULs alone are those of a truncated log.
-var binaryHead = regexp.MustCompile(`^PAR1|[^\x00]\x00`)
+var binaryHead = regexp.MustCompile(`^PAR1|^BZh\d|[^\x00]\x00`)
 
 func (r *reader) take(ctx context.Context, p piece, at place) error {
 	r.count.Add(1)

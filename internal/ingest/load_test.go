@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -36,6 +38,15 @@ func gzipped(text string) string {
 	return out.String()
 }
 
+func zstandard(t *testing.T, text string, options ...zstd.EOption) string {
+	var out bytes.Buffer
+	zip, err := zstd.NewWriter(&out, options...)
+	require.NoError(t, err)
+	_, _ = io.WriteString(zip, text)
+	require.NoError(t, errors.Join(zip.Flush(), zip.Close())) // flushed first, so that the header states the window
+	return out.String()
+}
+
 func TestEverySpellingOfAFileHoldsTheSameRecords(t *testing.T) {
 	a, b, c := raw("1"), raw("2"), raw("3")
 	plain := lines(a, b, c)
@@ -47,6 +58,11 @@ func TestEverySpellingOfAFileHoldsTheSameRecords(t *testing.T) {
 		"byte-order marks":     "\uFEFF" + lines(a, "\uFEFF"+b, c),
 		"UTF-16":               utf16,
 		"gzip":                 gzipped(utf16),
+		"zstd":                 zstandard(t, a+"\n") + zstandard(t, lines(b, c), zstd.WithWindowSize(128<<20)),
+		"pzstd":                "\x50\x2a\x4d\x18\x04\x00\x00\x00size" + zstandard(t, utf16),
+		"repeated and dropped": strings.ReplaceAll(plain, "{", `{"text":1,"text":2,"detail":[{"ref":"x","ref":"y"}],"runId":null,`),
+		"ISO without seconds":  timed(`"2027-01-02T12:00Z"`),
+		"Go's time":            timed(`"2027-01-02 13:00:00 \u002b0100 CET"`),
 		"concatenated":         a + b + pretty(c),
 		"arrays":               pretty("["+a+","+b+"]") + "[][" + c + "]",
 		"nulls":                strings.ReplaceAll(plain, "{", `{"eventId":null,"type":null,"durationMs":null,"sourceId":null,`),
@@ -134,6 +150,10 @@ func TestABadLineIsNamedAndLosesNoOther(t *testing.T) {
 		change("000}", "000000000}"):        "occurredAt: is far in the future",
 		change("1798891200000", `"1/2/27"`): "occurredAt: could have the day or the month first",
 
+		change("1798891200000", `"24h"`):                                           "occurredAt: must be Unix milliseconds",
+		change("1798891200000", `"2027-01-02"`):                                    "occurredAt: has no time zone",
+		change("{", `{"sourceSequence":1.5,`):                                      "sourceSequence: must be a whole number",
+		change("{", `{"text":1,"text":2,"runId":"twice",`):                         "runId: .*duplicate",
 		change("1798891200000", `"2027-01-02T12:00:00"`):                           "occurredAt: has no time zone",
 		change("é", strings.Repeat("x", 2*ingest.MaxRecordBytes)):                  "larger than",
 		change(`"é"`, strings.Repeat("[", 100)+strings.Repeat("]", 100)):           "nested more than",
@@ -157,6 +177,8 @@ func TestDamageInsideListsAndFiles(t *testing.T) {
 		{"[" + raw("1") + `,"a,]",` + raw("2") + "]", "1 2", "expected a JSON object"},
 		{"[" + raw("1") + "," + raw(strings.Repeat("x", 5<<20)) + "," + raw("2") + "]", "1 2", "larger than"},
 		{"[" + raw("1") + ",\n", "1", "never closed"},
+		{zstandard(t, lines(raw("1"))) + zstandard(t, raw("2"))[:20], "1", "cannot be read from here on"},
+		{"\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00", "", "window size exceeded"}, // a header that asks for 256 MiB
 		{zipped[:len(zipped)-4], "1 2", "cannot be read from here on"},
 	} {
 		r := newRig(t)
@@ -181,6 +203,34 @@ func TestEveryFormIsStoredOnceWithoutItsContent(t *testing.T) {
 			assert.NotContains(t, fmt.Sprint(*record), "CONTENT")
 		}
 	}
+}
+
+func TestARepeatedNameIsHarmlessOnlyWhereItIsDropped(t *testing.T) {
+	r := newRig(t)
+	repeated := strings.NewReplacer(`"note":`, `"note":1,"note":`, `"summary":`, `"summary":{"a":1,"a":2},"summary":`, `"error":`, `"error":1,"error":`)
+	_, faults := r.load(repeated.Replace(everyForm))
+	assert.Empty(t, faults)
+	again, _ := r.load(everyForm)
+	assert.Equal(t, writer.Counts{Duplicate: 10}, again.Counts.Counts)
+	_, faults = r.load(strings.Replace(everyForm, `"rawGrantRef":`, `"rawGrantRef":"h","rawGrantRef":`, 1))
+	assert.Equal(t, []string{"a:7: applicableGrants.0.rawGrantRef: invalid JSON: duplicate object member name"}, faults)
+}
+
+func TestWhatOtherGatewaysSendIsKept(t *testing.T) {
+	r := newRig(t)
+	summary, faults := r.load(untidy, untidy)
+	assert.Empty(t, faults)
+	assert.Equal(t, ingest.Counts{Counts: writer.Counts{Stored: 5, Duplicate: 5, Replaced: writer.Replaced{ToolName: 2, ReasonCode: 1}}}, summary.Counts)
+	var stored []string
+	for _, e := range r.stored(schema.Activity) {
+		assert.Equal(t, schema.ToolFailed, e.ErrorCode)
+		if stored = append(stored, e.RunID+"|"+e.AgentID+"|"+e.ToolName+"|"+e.ReasonCode); e.DurationMs != nil {
+			stored = append(stored, fmt.Sprint(*e.DurationMs, " ms"))
+		}
+	}
+	assert.Equal(t, []string{
+		"padded|main|Web Search|rate_limited", "13 ms", "numbers|unknown|検索|429", "0 ms", "prose|unknown|unknown|unknown", "both|unknown|unknown|quota", "stream|unknown|unknown|",
+	}, stored)
 }
 
 func TestRunEndings(t *testing.T) {

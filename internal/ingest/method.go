@@ -45,13 +45,14 @@ type Rejection struct {
 	Index   int    `json:"index"`
 	Field   string `json:"field,omitzero"`
 	Message string `json:"message"`
+	err     error
 }
 
 func reject(index int, err error) Rejection {
 	if invalid, ok := errors.AsType[*schema.FieldError](err); ok {
-		return Rejection{index, invalid.Field, invalid.Problem}
+		return Rejection{index, invalid.Field, invalid.Problem, err}
 	}
-	return Rejection{Index: index, Message: err.Error()}
+	return Rejection{Index: index, Message: err.Error(), err: err}
 }
 
 // verdict is a decoded record: an input, an error, or neither if it is ignored.
@@ -88,7 +89,7 @@ type recordParams struct {
 }
 
 // Method returns audit.record, which answers once its valid records are durable.
-func Method(sink Sink) rpc.Method {
+func Method(sink Sink, observe Observer) rpc.Method {
 	return func(ctx context.Context, dst, text []byte) ([]byte, error) {
 		origin, records, err := parseParams(text)
 		if err != nil {
@@ -106,6 +107,7 @@ func Method(sink Sink) rpc.Method {
 			// The cause is not wrapped: whatever it is, it is no fault in the parameters.
 			return nil, errors.New(rpc.Describe(err))
 		}
+		observe.tell(answer.Rejected)
 		answer.DroppedFields = d.dropped.sorted()
 		return rpc.AppendJSON(dst, answer)
 	}

@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"context"
+	"fmt"
 	"net/http/httptest"
 	"strconv"
 	"strings"
@@ -18,11 +19,13 @@ import (
 	"github.com/auditlake/auditlake/writer"
 )
 
+func unobserved(ingest.Cause, string, int) {}
+
 func TestTheMethodAnswersForEachRecord(t *testing.T) {
 	r := newRig(t)
 	const undated = `{"action":"agent.run.started","runId":"now","prompt":"\ud83d"}`
 	params := `{"origin":"east","records":[` + raw("1") + `,7,` + raw("1") + `,{"action":"agent.run.started"},` + undated + `,` + undated + `]}`
-	answer, err := ingest.Method(r)(t.Context(), nil, []byte(params))
+	answer, err := ingest.Method(r, unobserved)(t.Context(), nil, []byte(params))
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"stored":3,"duplicate":1,"expired":0,"ignored":0,"leftOut":{"disabled":0,"messages":0,"executionIdentity":0},
 		"droppedFields":["prompt"],
@@ -30,8 +33,24 @@ func TestTheMethodAnswersForEachRecord(t *testing.T) {
 	assert.Equal(t, "east", r.stored(schema.Activity)[0].Origin)
 }
 
+func TestRejectionsAreObservedByCause(t *testing.T) {
+	identity := strings.Split(everyForm, "\n")[6]
+	records := []string{
+		`7`, `{"action":"agent.run.started","runId":{"CONTENT":1,"CONTENT":2}}`, raw(""), raw(" "), `{"action":"CONTENT"}`, raw("good"),
+		`{"type":"agent","event":{"data":{"endedAt":"CONTENT"}}}`, `{"action":"agent.run.started","runId":"r","occurredAt":1798891200}`,
+		identity, strings.Replace(identity, `"agentId":"a"`, `"agentId":"b"`, 1),
+	}
+	var seen []string
+	method := ingest.Method(newRig(t), func(cause ingest.Cause, field string, records int) {
+		seen = append(seen, fmt.Sprintf("%d %s %s", records, cause, field))
+	})
+	_, err := method(t.Context(), nil, []byte(`{"records":[`+strings.Join(records, ",")+`]}`))
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []string{"2 malformed ", "2 missing_field runId", "1 invalid_field action", "2 invalid_time data", "1 conflict "}, seen)
+}
+
 func TestTheMethodRefusesBadParameters(t *testing.T) {
-	method := ingest.Method(newRig(t))
+	method := ingest.Method(newRig(t), unobserved)
 	for params, field := range map[string]string{
 		``: "records", `{"records":{}}`: "records", `{"events":[]}`: "events", `{"records":[],"origin":1}`: "origin",
 		`{"records":[` + strings.Repeat("{},", ingest.MaxCallRecords) + `{}]}`: "records",
@@ -50,7 +69,7 @@ func TestARemoteLoadStoresWhatALocalOneDoes(t *testing.T) {
 		schema.MethodRecord: func(ctx context.Context, dst, params []byte) ([]byte, error) {
 			calls++
 			assert.False(t, strings.Contains(string(params), "CONTENT"), "content must not leave the machine")
-			return ingest.Method(far)(ctx, dst, params)
+			return ingest.Method(far, unobserved)(ctx, dst, params)
 		},
 	}})
 	require.NoError(t, err)
@@ -64,10 +83,11 @@ func TestARemoteLoadStoresWhatALocalOneDoes(t *testing.T) {
 	for n := range 1200 {
 		large.WriteString(lines(raw(strconv.Itoa(n) + strings.Repeat("x", 4000))))
 	}
-	files := []string{everyForm, large.String() + raw("")}
+	files := []string{everyForm + untidy, large.String() + raw("")}
 	want, wantFaults := local.load(files...)
 	got, faults := load(t, ingest.Remote{Client: remote}, files...)
 	assert.Equal(t, want, got)
+	assert.Equal(t, writer.Replaced{ToolName: 2, ReasonCode: 1}, got.Replaced)
 	assert.Equal(t, []string{"b:1201: runId: is required"}, faults)
 	assert.Equal(t, wantFaults, faults)
 	assert.Greater(t, calls, 1)
@@ -82,8 +102,10 @@ func FuzzMethod(f *testing.F) {
 	for line := range strings.Lines(everyForm) {
 		f.Add([]byte(`{"records":[` + line + `]}`))
 	}
-	method := ingest.Method(newRig(f))
+	f.Add([]byte(`{"records":[{"action":"agent.run.started","runId":{"CONTENT":1,"CONTENT":2}},{"CONTENT":1,"CONTENT":2}]}`))
+	r := newRig(f)
 	f.Fuzz(func(t *testing.T, params []byte) {
+		method := ingest.Method(r, func(_ ingest.Cause, field string, _ int) { require.Regexp(t, `^([a-z][A-Za-z_]*)?$`, field) })
 		if _, err := method(t.Context(), nil, params); err != nil {
 			var invalid *schema.FieldError
 			require.ErrorAs(t, err, &invalid, "bad input must never look like a store failure")

@@ -142,6 +142,13 @@ func (e *toolEvent) project() *writer.Event {
 	return event
 }
 
+// limitToolName applies OpenClaw's rule for names, which is narrower than the writer's.
+func limitToolName(event *writer.Event) {
+	if name := schema.Trim(event.ToolName); name != "" && !schema.IsCode(name) {
+		event.ToolName = "?" // no name by any rule, so the writer replaces and counts it
+	}
+}
+
 func oneOf(value string, choices ...string) bool { return slices.Contains(choices, value) }
 
 // decisionWork is OpenClaw's receipt of a decision, with the execution that it belongs to.

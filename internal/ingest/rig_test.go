@@ -112,3 +112,12 @@ var everyForm = strings.ReplaceAll(lines(
 	`{"type":"approval","event":{"id":"p","kind":"exec","status":"denied","terminalReason":"user","occurredAt":NOON,"runId":"r"}}`,
 	`{"type":"lifecycle","event":{"id":"t","kind":"task","status":"running","createdAt":NOON,"contextId":"c","executionId":"x"}}`,
 ), "NOON", fmt.Sprint(noon))
+
+// untidy is what gateways other than OpenClaw send, and at its end a name that only OpenClaw's own rule refuses.
+var untidy = strings.ReplaceAll(lines(
+	`{CALL,"runId":" padded\n","agentId":"main ","toolName":" Web Search ","durationMs":12.5,"errorCode":"rate_limited"}`,
+	`{CALL,"runId":"numbers","toolName":"検索","durationMs":"0.4","errorCode":429}`,
+	`{CALL,"runId":"prose","toolName":"git push origin main","errorCode":"No such file: notes.txt"}`,
+	`{CALL,"runId":"both","errorCode":"tool_failed","reasonCode":"quota"}`,
+	`{"type":"tool","event":{"runId":"stream","type":"tool.execution.error","ts":1798891200000,"toolName":"github/CONTENT","errorCode":"own"}}`,
+), "CALL", `"action":"tool.action.finished","status":"failed","occurredAt":1798891200000`)

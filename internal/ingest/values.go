@@ -16,11 +16,12 @@ import (
 // forgiving reads the other spellings that leave no doubt about a value. It is
 // slower, so it is tried second. Only fields that are kept must be valid UTF-8.
 var forgiving = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(json.JoinUnmarshalers(
-	json.UnmarshalFunc(readText), json.UnmarshalFunc(readTime), json.UnmarshalFunc(readCount[int64]), json.UnmarshalFunc(readCount[int]),
+	json.UnmarshalFunc(readText[string]), json.UnmarshalFunc(readText[schema.ErrorCode]),
+	json.UnmarshalFunc(readTime), json.UnmarshalFromFunc(readInt64), json.UnmarshalFunc(readCount[int]),
 )))
 
-// readText also takes a whole number, as some platforms' ids are.
-func readText(data []byte, text *string) error {
+// readText also takes a whole number, as some platforms' ids and error codes are.
+func readText[T ~string](data []byte, text *T) error {
 	switch {
 	case string(data) == "null":
 	case data[0] == '"':
@@ -28,9 +29,9 @@ func readText(data []byte, text *string) error {
 		if err != nil {
 			return errors.New("is not valid UTF-8: save the file as UTF-8")
 		}
-		*text = string(unquoted)
+		*text = T(unquoted)
 	case len(bytes.TrimLeft(data, "-0123456789")) == 0:
-		*text = string(data)
+		*text = T(data)
 	default:
 		return errors.New("must be a string")
 	}
@@ -41,6 +42,19 @@ func readText(data []byte, text *string) error {
 func number(data []byte) (float64, bool) {
 	n, err := strconv.ParseFloat(string(bytes.Trim(data, `"`)), 64)
 	return n, err == nil && !math.IsNaN(n)
+}
+
+// readInt64 rounds a duration, which timers give with a fraction. Any other number must be whole.
+func readInt64(decoder *jsontext.Decoder, value *int64) error {
+	data, err := decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	if n, ok := number(data); ok && n != math.Trunc(n) && decoder.StackPointer().LastToken() == "durationMs" {
+		*value = int64(math.Round(n)) // a float64 with a fraction is below 2^53
+		return nil
+	}
+	return readCount(data, value)
 }
 
 func readCount[T int | int64](data []byte, count *T) error {

@@ -16,7 +16,7 @@ import (
 func Ingest(f *Function) lambda.Handler {
 	r := &recorder{Function: f}
 	f.telemetry.WatchWriter(func() writer.Stats { return r.totals })
-	return f.Serve(map[string]rpc.Method{schema.MethodRecord: ingest.Method(r)}, nil)
+	return f.Serve(map[string]rpc.Method{schema.MethodRecord: ingest.Method(r, f.telemetry.CountRejected)}, nil)
 }
 
 // recorder opens its writer on the first call that has a good token, so that no other makes a store request.

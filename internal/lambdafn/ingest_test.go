@@ -129,6 +129,17 @@ func countedRequests(t *testing.T, output string) (total int64) {
 	return total
 }
 
+func TestRejectedRecordsAreCountedAndLogged(t *testing.T) {
+	r := newRig(t)
+	for range 3 {
+		r.record("first", run+`,{"action":"MARKER","MARKER":1},{"action":"MARKER"}`, http.StatusOK)
+	}
+	output := r.output.String()
+	assert.Equal(t, 3, strings.Count(output, `"cause":"invalid_field","auditlake_records_rejected_total":2}`))
+	assert.Equal(t, 1, strings.Count(output, `msg="records rejected" cause=invalid_field field=action records=2`))
+	assert.NotContains(t, output, "MARKER")
+}
+
 func TestAStoreFailureIsRetryableColdAndWarm(t *testing.T) {
 	r := newRig(t)
 	for range 2 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/writer"
@@ -48,6 +49,7 @@ type metricLine struct {
 	Method   string             `json:"method,omitzero"`
 	Op       objstore.Op        `json:"op,omitzero"`
 	Outcome  string             `json:"outcome,omitzero"`
+	Cause    ingest.Cause       `json:"cause,omitzero"`
 	Values   map[string]float64 `json:",embed"` //nolint:staticcheck // an option of this JSON library
 }
 
@@ -86,6 +88,12 @@ func (c *CloudWatch) countStoreRequest(op objstore.Op, outcome string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.storeRequests[storeLabels{op, outcome}]++
+}
+
+func (c *CloudWatch) countRejected(cause ingest.Cause, records int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.add(metricLine{Cause: cause}, []string{"cause"}, count(metricRejected, int64(records)))
 }
 
 func (c *CloudWatch) watchWriter(stats func() writer.Stats) {

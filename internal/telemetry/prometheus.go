@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/writer"
@@ -20,9 +21,9 @@ const maxScrapes = 4
 // Prometheus keeps metrics, and serves them as an [http.Handler].
 type Prometheus struct {
 	http.Handler
-	register             promauto.Factory
-	calls, storeRequests *prometheus.CounterVec
-	durations            *prometheus.HistogramVec
+	register                       promauto.Factory
+	calls, storeRequests, rejected *prometheus.CounterVec
+	durations                      *prometheus.HistogramVec
 }
 
 // NewPrometheus returns metrics that include those of the Go runtime and the process.
@@ -41,6 +42,7 @@ func NewPrometheus() *Prometheus {
 		}, callLabels),
 		storeRequests: register.NewCounterVec(prometheus.CounterOpts{Name: metricStoreRequests, Help: "Operations on the object store."},
 			[]string{"op", "outcome"}),
+		rejected: register.NewCounterVec(prometheus.CounterOpts{Name: metricRejected, Help: "Records that audit.record rejected."}, []string{"cause"}),
 	}
 }
 
@@ -53,7 +55,14 @@ func (p *Prometheus) countStoreRequest(op objstore.Op, outcome string) {
 	p.storeRequests.WithLabelValues(string(op), outcome).Inc()
 }
 
+func (p *Prometheus) countRejected(cause ingest.Cause, records int) {
+	p.rejected.WithLabelValues(string(cause)).Add(float64(records))
+}
+
 func (p *Prometheus) watchWriter(stats func() writer.Stats) {
+	for _, cause := range ingest.Causes {
+		p.countRejected(cause, 0) // an alert sees no rise in a series that starts above zero
+	}
 	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricQueued, Help: "Records accepted and not yet durable."},
 		func() float64 { return float64(stats().Pending) })
 	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricLag, Help: "How long the oldest queued record has waited."},

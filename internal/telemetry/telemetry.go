@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/writer"
@@ -20,6 +21,7 @@ const (
 	metricCalls         = "auditlake_rpc_calls_total"
 	metricDuration      = "auditlake_rpc_duration_seconds"
 	metricStoreRequests = "auditlake_store_requests_total"
+	metricRejected      = "auditlake_records_rejected_total"
 	metricQueued        = "auditlake_writer_queued_records"
 	metricLag           = "auditlake_writer_lag_seconds"
 	metricStored        = "auditlake_writer_stored_total"
@@ -34,6 +36,7 @@ const flushTimeout = 2 * time.Second
 type Metrics interface {
 	countCall(method string, outcome rpc.Outcome, took time.Duration)
 	countStoreRequest(op objstore.Op, outcome string)
+	countRejected(cause ingest.Cause, records int)
 	watchWriter(stats func() writer.Stats)
 	flush() error
 }
@@ -42,6 +45,8 @@ type Metrics interface {
 type Telemetry struct {
 	metrics Metrics
 	spans   *spans // nil when tracing is off
+	// rejections has a log for each cause, so that a frequent one hides no other.
+	rejections map[ingest.Cause]*rpc.QuietLog
 }
 
 // New returns telemetry that traces if the OTEL_EXPORTER_OTLP_* variables name a collector.
@@ -50,7 +55,11 @@ func New(ctx context.Context, metrics Metrics, log *slog.Logger) (*Telemetry, er
 	if err != nil {
 		return nil, err
 	}
-	return &Telemetry{metrics, spans}, nil
+	rejections := map[ingest.Cause]*rpc.QuietLog{}
+	for _, cause := range ingest.Causes {
+		rejections[cause] = rpc.NewQuietLog(log, "records rejected")
+	}
+	return &Telemetry{metrics, spans, rejections}, nil
 }
 
 // Begin implements [rpc.Observer].
@@ -67,6 +76,12 @@ func (t *Telemetry) End(ctx context.Context, method string, outcome rpc.Outcome,
 	if t.spans != nil {
 		endSpan(ctx, outcome)
 	}
+}
+
+// CountRejected is an [ingest.Observer].
+func (t *Telemetry) CountRejected(cause ingest.Cause, field string, records int) {
+	t.metrics.countRejected(cause, records)
+	t.rejections[cause].Warn("cause", cause, "field", field, "records", records)
 }
 
 // CountStore is an [objstore.Interceptor].
