@@ -144,6 +144,8 @@ func runSQL(ctx context.Context, out io.Writer, s *settings.Settings, script ana
 	if err != nil {
 		return err
 	}
+	ctx, stop := analyst.WhileRead(ctx, out)
+	defer stop()
 	switch format {
 	case "table":
 		err = printResult(ctx, out, q)
@@ -154,7 +156,7 @@ func runSQL(ctx context.Context, out io.Writer, s *settings.Settings, script ana
 	default:
 		err = q.WriteJSON(ctx, out, format == "json")
 	}
-	if errors.Is(err, syscall.EPIPE) {
+	if errors.Is(err, syscall.EPIPE) || errors.Is(context.Cause(ctx), syscall.EPIPE) {
 		err = nil
 	}
 	return errors.Join(err, q.Close())

@@ -17,8 +17,14 @@ import (
 	"github.com/auditlake/auditlake/internal/table"
 )
 
-// memoryBytes is where DuckDB starts to spill, unless a script sets its own memory_limit.
-const memoryBytes = 1 << 30
+// DuckDB starts to spill at memoryBytes and gives up at spillBytes, unless a script sets its own memory_limit and max_temp_directory_size.
+const (
+	memoryBytes = 1 << 30
+	spillBytes  = 4 << 30
+)
+
+var errSpillLimit = errors.New("the query needs more temporary files than its limit allows: narrow it, " +
+	"or put SET max_temp_directory_size = '50GB'; before it")
 
 // Query is a script whose views are in place, and whose last statement is ready to run.
 type Query struct {
@@ -40,7 +46,7 @@ func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.R
 	if err != nil {
 		return nil, err
 	}
-	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes, Spill: filepath.Join(folder.Path, "spill")})
+	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes, Spill: filepath.Join(folder.Path, "spill"), SpillBytes: spillBytes})
 	if err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
@@ -52,7 +58,7 @@ func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.R
 		err = q.describe(ctx, script.setup)
 	}
 	if err != nil {
-		return nil, errors.Join(interrupted(ctx, err), q.Close())
+		return nil, errors.Join(explain(ctx, err), q.Close())
 	}
 	return q, nil
 }
@@ -65,10 +71,13 @@ func (q *Query) Close() (err error) {
 	return errors.Join(err, q.db.Close(), q.folder.Close())
 }
 
-// interrupted puts the cause in place of DuckDB's own error for a cancelled query.
-func interrupted(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
+// explain puts the cause in place of DuckDB's own error for a query that was cancelled or has spilled too much.
+func explain(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
 		return ctx.Err()
+	case strings.Contains(err.Error(), "limit was set by the 'max_temp_directory_size'"):
+		return errSpillLimit
 	}
 	return err
 }

@@ -102,14 +102,18 @@ func (q *Query) stream(ctx context.Context, columns, format string, read func(io
 		_, _ = io.Copy(io.Discard, in)
 		_ = in.Close()
 	}()
+	// Where every source numbers its batches, DuckDB keeps order by gathering all the rows that come from one batch,
+	// and a join can make billions. A source without batches, which adds no row, makes it write each row as it comes.
+	unbatched := "SELECT NULL AS " + q.Columns[0].quoted() + " WHERE random() < 0"
 	//nolint:gosec // running the user's SQL is the job
-	statement := fmt.Sprintf("COPY (SELECT %s FROM (%s)) TO '/dev/fd/%d' (%s, USE_TMP_FILE false)", columns, q.text, pipe.Fd(), format)
+	statement := fmt.Sprintf("COPY (SELECT %s FROM (FROM (%s) UNION ALL BY NAME %s)) TO '/dev/fd/%d' (%s, USE_TMP_FILE false)",
+		columns, q.text, unbatched, pipe.Fd(), format)
 	running, stop := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() {
 		_, err := q.conn.ExecContext(running, statement)
 		if err != nil {
-			err = interrupted(ctx, withoutExcerpt(err))
+			err = explain(ctx, withoutExcerpt(err))
 			relay.CloseWithError(err)
 		}
 		_ = pipe.Close()

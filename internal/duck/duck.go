@@ -19,6 +19,8 @@ type Options struct {
 	MemoryBytes int64
 	// Spill is the folder for what does not fit in memory. Without one such a query fails.
 	Spill string
+	// SpillBytes is the most that Spill may hold. Zero leaves it at most of the disk.
+	SpillBytes int64
 }
 
 func (options Options) settings() url.Values {
@@ -32,6 +34,9 @@ func (options Options) settings() url.Values {
 	}
 	if options.MemoryBytes > 0 {
 		settings.Set("memory_limit", strconv.FormatInt(options.MemoryBytes, 10)+"B")
+	}
+	if options.SpillBytes > 0 {
+		settings.Set("max_temp_directory_size", strconv.FormatInt(options.SpillBytes, 10)+"B")
 	}
 	return settings
 }
