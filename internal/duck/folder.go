@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 )
@@ -33,7 +34,7 @@ type Folder struct {
 
 type localCopy struct {
 	path    string
-	writing sync.Mutex
+	writing *semaphore.Weighted
 	bytes   int64
 	users   int
 	lastUse int64
@@ -112,7 +113,7 @@ func (f *Folder) hold(files []File) []*localCopy {
 	for i, file := range files {
 		path := filepath.Join(f.Path, file.name())
 		if f.copies[path] == nil {
-			f.copies[path] = &localCopy{path: path}
+			f.copies[path] = &localCopy{path: path, writing: semaphore.NewWeighted(1)}
 		}
 		copies[i] = f.copies[path]
 		copies[i].users++
@@ -145,8 +146,10 @@ func (f *Folder) release(copies []*localCopy) {
 
 // provide looks at the disk each time, since systems clear old temporary files from under a server.
 func (c *localCopy) provide(ctx context.Context, file File) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	if err := c.writing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.writing.Release(1)
 	if info, err := os.Stat(c.path); err == nil && c.bytes > 0 && info.Size() == c.bytes {
 		return nil
 	}

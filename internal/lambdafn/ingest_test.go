@@ -2,7 +2,9 @@ package lambdafn
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -104,6 +106,17 @@ func TestABadTokenMakesNoStoreRequest(t *testing.T) {
 	r := newRig(t)
 	r.record("wrong", run, http.StatusUnauthorized)
 	assert.Zero(t, r.requests.Load())
+}
+
+func TestAGzippedRequestIsStored(t *testing.T) {
+	var body bytes.Buffer
+	packer := gzip.NewWriter(&body)
+	fmt.Fprint(packer, `{"type":"req","id":"1","method":"audit.record","params":{"records":[{"action":"agent.run.started","agentId":"main","runId":"r"}]}}`)
+	require.NoError(t, packer.Close())
+	answer, err := newRig(t).function.Invoke(t.Context(), fmt.Appendf(nil, `{"rawPath":"/rpc","requestContext":{"http":{"method":"POST"}},
+		"headers":{"authorization":"Bearer first","content-encoding":"gzip"},"isBase64Encoded":true,"body":%q}`, base64.StdEncoding.EncodeToString(body.Bytes())))
+	require.NoError(t, err)
+	assert.Contains(t, string(answer), `\"stored\":1`)
 }
 
 func TestCheckpointsEndBeforeTheAnswer(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/table"
@@ -20,8 +21,9 @@ import (
 type cache struct {
 	ledger *ledger.Ledger
 	budget int64
-	// loading admits one query at a time to fetch parts, which bounds memory and fetches nothing twice.
+	// loading bounds the rows that are being fetched and decoded, and loads fetches nothing twice.
 	loading *semaphore.Weighted
+	loads   singleflight.Group
 	uses    atomic.Int64
 
 	mu    sync.RWMutex
@@ -53,27 +55,53 @@ func (c *cache) held(parts []*ledger.Part) []*table.Table {
 
 // get returns the tables of the parts, and fetches together those that it lacks.
 func (c *cache) get(ctx context.Context, parts []*ledger.Part) ([]*table.Table, error) {
-	if tables := c.held(parts); !slices.Contains(tables, nil) {
+	tables := c.held(parts)
+	if !slices.Contains(tables, nil) {
 		return tables, nil
 	}
-	if err := c.loading.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.loading.Release(1)
-	tables := c.held(parts)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ledger.ParallelRequests)
 	for i, p := range parts {
 		if tables[i] == nil {
 			group.Go(func() (err error) {
-				if tables[i], err = c.ledger.Read(ctx, p); err == nil {
-					c.add(p.Hash, tables[i])
-				}
+				tables[i], err = c.load(ctx, p)
 				return err
 			})
 		}
 	}
 	return tables, group.Wait()
+}
+
+// A part counts for at least minLoadRows, which bounds the requests, and for at most a quarter of loadRows, so that a slow one leaves room.
+const (
+	loadRows    = 4 * rowsAtOnce
+	minLoadRows = loadRows / (3 * ledger.ParallelRequests)
+)
+
+// load fetches a part, or waits for the query that is doing so. The fetch outlives a query that gives up, since others may want it.
+func (c *cache) load(ctx context.Context, p *ledger.Part) (*table.Table, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	loaded := c.loads.DoChan(string(p.Hash[:]), func() (any, error) {
+		if rows := c.held([]*ledger.Part{p})[0]; rows != nil {
+			return rows, nil
+		}
+		ctx, weight := context.WithoutCancel(ctx), int64(min(max(p.Rows, minLoadRows), rowsAtOnce))
+		_ = c.loading.Acquire(ctx, weight) // it fails only when its context ends
+		defer c.loading.Release(weight)
+		rows, err := c.ledger.Read(ctx, p)
+		if err == nil {
+			c.add(p.Hash, rows)
+		}
+		return rows, err
+	})
+	select {
+	case result := <-loaded:
+		return result.Val.(*table.Table), result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // add makes room by dropping the parts that have gone unused for longest.

@@ -39,7 +39,7 @@ type Engine struct {
 // New returns an engine, which must be closed.
 func New(l *ledger.Ledger, options Options) *Engine {
 	e := &Engine{ledger: l, options: options, database: sync.OnceValues(openDatabase)}
-	e.cache = &cache{ledger: l, budget: options.Memory, loading: semaphore.NewWeighted(1), parts: map[ledger.Hash]*heldPart{}}
+	e.cache = &cache{ledger: l, budget: options.Memory, loading: semaphore.NewWeighted(loadRows), parts: map[ledger.Hash]*heldPart{}}
 	go e.database() //nolint:errcheck // the first query reports it
 	return e
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -55,7 +56,10 @@ func (e *Engine) page(ctx context.Context, dst []byte, p schema.SearchParams, sh
 			dst = append(dst, ',')
 		}
 		hit.Read(&r)
-		dst = r.AppendJSON(dst, shape)
+		var err error
+		if dst, err = rpc.Flush(ctx, r.AppendJSON(dst, shape)); err != nil {
+			return dst, err
+		}
 	}
 	dst = append(dst, ']')
 	if len(hits) > int(p.Limit) {

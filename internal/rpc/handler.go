@@ -19,6 +19,9 @@ const MethodUnknown = "unknown"
 // maxEchoBytes is how much of an unknown method's name its error repeats.
 const maxEchoBytes = 64
 
+// callTimeout is how long a method may wait for the store. Sending the answer is not cut short by it.
+const callTimeout = 30 * time.Second
+
 // Observer is told of every call. It never sees a name that the caller chose.
 type Observer interface {
 	// Begin starts a call and returns the context for its method. The caller wrote traceparent, which may be empty.
@@ -126,7 +129,12 @@ func (h *Handler) call(ctx context.Context, dst []byte, request Request, scopes 
 			failure = &Error{Code: CodeUnavailable, Message: "internal error; see the server's log"}
 		}
 	}()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	answer, err := method(ctx, openResult(dst, request.ID), request.Params)
+	if err == nil {
+		answer, err = Flush(ctx, answer)
+	}
 	if err != nil {
 		return nil, h.errorOf(name, err)
 	}
@@ -141,6 +149,9 @@ func (h *Handler) errorOf(method string, err error) *Error {
 		return Invalid("invalid " + method + " params: " + err.Error())
 	}
 	message := Describe(err)
+	if errors.Is(err, context.DeadlineExceeded) {
+		message = "the call ran out of time: " + message
+	}
 	if !errors.Is(err, context.Canceled) {
 		h.failures.Warn("method", method, "error", message)
 	}

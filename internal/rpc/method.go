@@ -10,7 +10,7 @@ import (
 )
 
 // Method appends its answer, as JSON, to dst. Params is empty when the request has none.
-// Both slices are reused after the call, so a method keeps neither.
+// Both slices are reused after the call, so a method keeps neither. One whose answer can be long calls [Flush] as it goes.
 //
 // A [*schema.FieldError] becomes INVALID_REQUEST and an [*Error] is sent as it is.
 // Any other error is logged and sent as retryable UNAVAILABLE, so its text must hold no secret.
@@ -39,7 +39,9 @@ func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, param
 		if err != nil {
 			return nil, err
 		}
-		return AppendJSON(dst, result)
+		out := &answerWriter{ctx, dst}
+		err = json.MarshalWrite(out, result, Lenient)
+		return out.dst, err
 	})
 }
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,9 @@ import (
 
 // closeWait is how long a client has to answer a close frame.
 const closeWait = 250 * time.Millisecond
+
+// unwatched spares the callback that the library registers for each read and write whose context can end.
+var unwatched = context.Background()
 
 // gateway serves the WebSockets of one listener.
 type gateway struct {
@@ -77,6 +81,17 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// hijacker keeps the connection that the WebSocket library takes, for its deadlines.
+type hijacker struct {
+	http.ResponseWriter
+	conn net.Conn
+}
+
+func (h *hijacker) Hijack() (_ net.Conn, buffers *bufio.ReadWriter, err error) {
+	h.conn, buffers, err = http.NewResponseController(h.ResponseWriter).Hijack()
+	return h.conn, buffers, err
+}
+
 // wait returns when every WebSocket has closed, or with an error when ctx ends.
 func (g *gateway) wait(ctx context.Context) error {
 	closed := make(chan struct{})
@@ -93,8 +108,6 @@ func (g *gateway) wait(ctx context.Context) error {
 }
 
 func (s *socket) serveRequest(ctx context.Context) error {
-	// With a context that can end, the library would register a callback for each read and write.
-	unwatched := context.Background()
 	_, frame, err := s.ws.Reader(unwatched)
 	if err != nil {
 		return err
@@ -124,8 +137,19 @@ func (s *socket) serveRequest(ctx context.Context) error {
 	if busy {
 		return s.turnAway(ctx, exchange.request)
 	}
-	exchange.answer, _ = s.config.RPC.Handle(ctx, exchange.answer, exchange.request, s.scopes, "")
-	return s.ws.Write(unwatched, websocket.MessageText, exchange.answer)
+	err = exchange.serve(ctx, s.config.RPC, s.scopes, "", s)
+	if errors.Is(err, errCut) {
+		s.close(websocket.StatusInternalError, err.Error())
+	}
+	return err
+}
+
+func (s *socket) whole(answer []byte, _ rpc.Outcome) error {
+	return s.ws.Write(unwatched, websocket.MessageText, answer)
+}
+
+func (s *socket) inPieces() (io.WriteCloser, error) {
+	return s.ws.Writer(unwatched, websocket.MessageText)
 }
 
 // turnAway refuses the request that starts with the given bytes.

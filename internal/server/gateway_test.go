@@ -86,10 +86,9 @@ func TestPageFromAnotherOriginIsRefused(t *testing.T) {
 	}
 }
 
-// The sizes cover every way that a frame can fall across frameWriter's buffer.
 func TestPipelinedRequestsOfEverySizeAreAnsweredInOrder(t *testing.T) {
 	p := start(t, nil).connected()
-	sizes := []int{65_400, 65_536, 3 << 20}
+	sizes := []int{65_400, 65_536, rpc.PieceBytes - 50, rpc.PieceBytes, 3 << 20}
 	for size := range 400 {
 		sizes = append(sizes, size)
 	}

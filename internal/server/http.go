@@ -84,15 +84,16 @@ func (h postHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	exchange := h.capacity.open()
 	defer exchange.close()
-	err := errTooLarge
-	if r.ContentLength <= rpc.MaxFrameBytes {
-		err = exchange.read(r.Body)
-	}
-	switch {
+	switch err := exchange.readBody(r); {
 	case err == nil:
-		var outcome rpc.Outcome
-		exchange.answer, outcome = h.rpc.Handle(r.Context(), exchange.answer, exchange.request, scopes, r.Header.Get("Traceparent"))
-		respond(w, statusOf(outcome), exchange.answer)
+		if exchange.serve(r.Context(), h.rpc, scopes, r.Header.Get("Traceparent"), httpReply{w}) != nil {
+			panic(http.ErrAbortHandler) // so that the client cannot take a part for the whole
+		}
+	case errors.Is(err, errEncoding):
+		w.Header().Set("Accept-Encoding", "gzip")
+		turnAway(w, http.StatusUnsupportedMediaType, rpc.Invalid(err.Error()))
+	case errors.Is(err, errNotGzip):
+		turnAway(w, http.StatusBadRequest, rpc.Invalid(err.Error()))
 	case errors.Is(err, errTooLarge):
 		turnAway(w, http.StatusRequestEntityTooLarge, rpc.TooLarge())
 	case errors.Is(err, errBusy):
@@ -131,11 +132,30 @@ func turnAway(w http.ResponseWriter, status int, refusal *rpc.Error) {
 }
 
 func respond(w http.ResponseWriter, status int, frame []byte) {
+	w.Header().Set("Content-Length", strconv.Itoa(len(frame)))
+	startAnswer(w, status)
+	_, _ = w.Write(frame) // a client that has gone cannot be told
+}
+
+func startAnswer(w http.ResponseWriter, status int) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
-	header.Set("Content-Length", strconv.Itoa(len(frame)))
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_, _ = w.Write(frame) // a client that has gone cannot be told
 }
+
+type httpReply struct{ http.ResponseWriter }
+
+func (w httpReply) whole(answer []byte, outcome rpc.Outcome) error {
+	respond(w, statusOf(outcome), answer)
+	return nil
+}
+
+func (w httpReply) inPieces() (io.WriteCloser, error) {
+	startAnswer(w, http.StatusOK)
+	return w, nil
+}
+
+// Close has nothing to do: the answer ends when the handler returns.
+func (httpReply) Close() error { return nil }

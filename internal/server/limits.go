@@ -1,8 +1,6 @@
 package server
 
 import (
-	"errors"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -26,6 +24,8 @@ type limits struct {
 	connections int64
 	calls       int64
 	largeBytes  int64
+	// answerBytes is for the buffers of answers that are waiting for their readers.
+	answerBytes int64
 	// greeting is the time for a request's headers, and for the WebSocket handshake.
 	greeting time.Duration
 	// transfer is the time for a client to send a request, or to take an answer from a WebSocket.
@@ -48,6 +48,7 @@ func standardLimits() limits {
 		connections: 1024,
 		calls:       256,
 		largeBytes:  32 << 20,
+		answerBytes: 192 << 20,
 		greeting:    10 * time.Second,
 		transfer:    30 * time.Second,
 		answer:      2 * time.Minute,
@@ -57,86 +58,6 @@ func standardLimits() limits {
 		grace:       5 * time.Second,
 		readiness:   5 * time.Second,
 	}
-}
-
-var (
-	errBusy     = errors.New("no room for the request")
-	errTooLarge = errors.New("the request is too large")
-)
-
-// capacity is the room for requests in flight, which both transports share.
-type capacity struct {
-	calls, largeBytes *semaphore.Weighted
-	exchanges         sync.Pool
-}
-
-func newCapacity(limits limits) *capacity {
-	c := &capacity{calls: semaphore.NewWeighted(limits.calls), largeBytes: semaphore.NewWeighted(limits.largeBytes)}
-	c.exchanges.New = func() any { return &exchange{capacity: c, small: make([]byte, 0, smallBytes)} }
-	return c
-}
-
-// exchange holds the buffers of one request, and its share of the capacity.
-type exchange struct {
-	capacity        *capacity
-	small           []byte
-	request, answer []byte
-	admitted        bool
-	reserved        int64
-}
-
-// open returns an exchange, which the caller must close.
-func (c *capacity) open() *exchange {
-	e := c.exchanges.Get().(*exchange)
-	e.request, e.admitted = e.small, c.calls.TryAcquire(1)
-	return e
-}
-
-// read takes in the request. After errBusy that holds the start of the frame, where its id usually is.
-func (e *exchange) read(body io.Reader) error {
-	for {
-		n, err := body.Read(e.request[len(e.request):cap(e.request)])
-		e.request = e.request[:len(e.request)+n]
-		full := len(e.request) == cap(e.request)
-		switch {
-		case len(e.request) > rpc.MaxFrameBytes:
-			return errTooLarge
-		case err != nil && !errors.Is(err, io.EOF):
-			return err
-		case !e.admitted && (err != nil || full):
-			return errBusy
-		case err != nil:
-			return nil
-		case full && !e.grow():
-			return errBusy
-		}
-	}
-}
-
-func (e *exchange) grow() bool {
-	size := int64(2 * len(e.request))
-	if size >= rpc.MaxFrameBytes {
-		size = rpc.MaxFrameBytes + 1 // the spare byte shows a frame to be too large
-	}
-	if !e.capacity.largeBytes.TryAcquire(size - e.reserved) {
-		return false
-	}
-	e.reserved, e.request = size, append(make([]byte, 0, size), e.request...)
-	return true
-}
-
-func (e *exchange) close() {
-	if e.admitted {
-		e.capacity.calls.Release(1)
-	}
-	if e.reserved > 0 {
-		e.capacity.largeBytes.Release(e.reserved)
-	}
-	if cap(e.answer) > maxPooledBytes {
-		e.answer = nil
-	}
-	e.request, e.answer, e.reserved = nil, e.answer[:0], 0
-	e.capacity.exchanges.Put(e)
 }
 
 // limitedListener closes connections past the limit at once, where netutil.LimitListener would leave them waiting.
