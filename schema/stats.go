@@ -84,7 +84,15 @@ func (p *StatsParams) Normalize() error {
 type StatsResult struct {
 	Rows []StatsRow `json:"rows"`
 	// RetainedFrom is a time before which no list can return an event, because of retention or the cap.
-	RetainedFrom Millis `json:"retainedFrom"`
+	RetainedFrom Millis  `json:"retainedFrom"`
+	Widened      Widened `json:"widened,omitzero"`
+}
+
+// Widened holds each bound that was counted in place of the one asked for. A bound
+// moves to the edge of its hour if the rows there have expired, as rollups are hourly.
+type Widened struct {
+	After  *Millis `json:"after,omitzero"`
+	Before *Millis `json:"before,omitzero"`
 }
 
 // StatsRow holds the figures of one group in one period.

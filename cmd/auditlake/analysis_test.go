@@ -89,3 +89,22 @@ func TestAnExportIngestsIntoAnotherLedgerUnchanged(t *testing.T) {
 	_, again := analyze(t, to, "", "export")
 	assert.Equal(t, exported, again)
 }
+
+func TestARangeMeansOneThing(t *testing.T) {
+	t.Setenv("AUDITLAKE_STORE", sampleAt(t, filepath.Join(t.TempDir(), "ledger")))
+	const count = "SELECT count(*) AS n FROM activity"
+	events := listed(t, "--all").Events
+	for i := 0; i+20 < len(events); i += 40 {
+		times := []string{"--json", "--after", events[i+20].OccurredAt.String(), "--before", events[i].OccurredAt.String()}
+		assert.Len(t, listed(t, times[1:]...).Events, 21)
+		for want, args := range map[string][]string{`"count": 21,`: {"stats"}, `{"n":21}`: {"sql", count}} {
+			done := auditlake(t.Context(), "", append(args, times...)...)
+			assert.Contains(t, done.stdout, want)
+			assert.Empty(t, done.stderr)
+		}
+	}
+	refuse(t, 0, "--after was widened to 2020-01-01T09:00:00.000Z", "stats", "--after", "2020-01-01 09:30")
+	assert.Contains(t, succeed(t, "", "stats", "--json", "--before", "2020-01-01 09:30"), "\"widened\": {\n    \"before\": 1577872799999\n")
+	assert.Contains(t, auditlake(t.Context(), "", "sql", "--after", "31d", count).stderr, "begins before the retained rows")
+	assert.Empty(t, auditlake(t.Context(), "", "sql", count).stderr)
+}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/analyst"
 	"github.com/auditlake/auditlake/internal/export"
+	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/stats"
@@ -39,7 +40,7 @@ func newSQLCommand() *cobra.Command {
   auditlake sql --store s3://audit/prod --after 7d --file report.sql --format csv > report.csv
   auditlake sql --store ledger --ddl > views.sql && duckdb -init views.sql`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			ctx, out, times := command.Context(), command.OutOrStdout(), stats.RangeOf(after, before)
 			if asJSON {
 				format = "json"
@@ -51,14 +52,23 @@ func newSQLCommand() *cobra.Command {
 				return misuse("give one of a query, --file and --ddl")
 			case format == "parquet" && isTerminal(out):
 				return errParquetOnTerminal
-			case ddl:
-				return printDDL(ctx, out, s, times)
 			}
-			script, err := readScript(command, args, file)
+			var script analyst.Script
+			if !ddl {
+				if script, err = readScript(command, args, file); err != nil {
+					return err
+				}
+			}
+			l, err := openLedger(ctx, s)
+			if err == nil && (after != nil || before != nil) {
+				err = noteExpired(ctx, command.ErrOrStderr(), l, times)
+			}
 			if err != nil {
 				return err
+			} else if ddl {
+				return printDDL(ctx, out, l, s.Store, times)
 			}
-			return runSQL(ctx, out, s, script, times, format)
+			return runSQL(ctx, out, l, script, times, format)
 		},
 	}
 	flags := command.Flags()
@@ -115,13 +125,17 @@ func readScript(command *cobra.Command, args []string, file string) (script anal
 	return script, nil
 }
 
-func printDDL(ctx context.Context, out io.Writer, s *settings.Settings, times stats.Range) error {
-	l, err := openLedger(ctx, s)
-	if err != nil {
-		return err
-	}
+// noteExpired keeps an answer about part of a range from being taken for one about all of it.
+func noteExpired(ctx context.Context, out io.Writer, l *ledger.Ledger, times stats.Range) error {
 	v, err := l.View(ctx)
-	root := s.Store
+	if err == nil && times.From < v.Cutoff() {
+		fmt.Fprintf(out, "The range begins before the retained rows, which start at %s. Earlier events have expired: only the rollups view and auditlake stats count them.\n", v.Cutoff())
+	}
+	return err
+}
+
+func printDDL(ctx context.Context, out io.Writer, l *ledger.Ledger, root string, times stats.Range) error {
+	v, err := l.View(ctx)
 	if err == nil && !objstore.IsS3(root) {
 		root, err = filepath.Abs(root)
 	}
@@ -131,11 +145,7 @@ func printDDL(ctx context.Context, out io.Writer, s *settings.Settings, times st
 	return err
 }
 
-func runSQL(ctx context.Context, out io.Writer, s *settings.Settings, script analyst.Script, times stats.Range, format string) error {
-	l, err := openLedger(ctx, s)
-	if err != nil {
-		return err
-	}
+func runSQL(ctx context.Context, out io.Writer, l *ledger.Ledger, script analyst.Script, times stats.Range, format string) error {
 	// A reader such as head that has had enough would otherwise kill the process, and leave its copies of the ledger behind.
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)

@@ -40,12 +40,14 @@ func newStatsCommand() *cobra.Command {
 			from.close() // before printing, since a closed pipe would end the process and leave the temporary files behind
 			if err != nil {
 				return err
-			} else if asJSON {
-				return printJSON(command.OutOrStdout(), jsontext.Value(answer))
 			}
 			var result schema.StatsResult
 			if err := json.Unmarshal(answer, &result); err != nil {
 				return err
+			}
+			noteWidened(command.ErrOrStderr(), result.Widened)
+			if asJSON {
+				return printJSON(command.OutOrStdout(), jsontext.Value(answer))
 			} else if len(result.Rows) == 0 {
 				fmt.Fprintln(command.ErrOrStderr(), "No events match.")
 				return nil
@@ -77,6 +79,16 @@ func statsParams(f schema.Filters, bucket schema.Period, groupBy []string) (sche
 		params.GroupBy = append(params.GroupBy, dimension)
 	}
 	return params, nil
+}
+
+func noteWidened(out io.Writer, widened schema.Widened) {
+	const note = "%s was widened to %s, a whole hour: the events there have expired, and only hourly counts are kept.\n"
+	if widened.After != nil {
+		fmt.Fprintf(out, note, "--after", widened.After)
+	}
+	if widened.Before != nil {
+		fmt.Fprintf(out, note, "--before", widened.Before)
+	}
 }
 
 func printStats(out io.Writer, params schema.StatsParams, rows []schema.StatsRow) error {

@@ -14,7 +14,6 @@ import (
 	"github.com/auditlake/auditlake/internal/duck"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/stats"
-	"github.com/auditlake/auditlake/internal/table"
 )
 
 // DuckDB starts to spill at memoryBytes and gives up at spillBytes, unless a script sets its own memory_limit and max_temp_directory_size.
@@ -90,7 +89,7 @@ func withoutExcerpt(err error) error {
 
 func (q *Query) createViews(ctx context.Context, l *ledger.Ledger, v *ledger.View, script Script, times stats.Range) (err error) {
 	fetch := func(from source) (scan string) {
-		files := duck.Files(from.parts, func(ctx context.Context, parts []*ledger.Part) ([]byte, error) { return fileOf(ctx, l, v, parts) })
+		files := stats.Files(l, v, from.parts)
 		slices.Reverse(files) // so that rows come oldest first unless the query orders them
 		if err == nil {
 			err = q.folder.With(ctx, files, func(paths []string) error {
@@ -115,26 +114,6 @@ func (q *Query) createViews(ctx context.Context, l *ledger.Ledger, v *ledger.Vie
 		_, err = q.conn.ExecContext(ctx, ddl)
 	}
 	return err
-}
-
-// fileOf returns one stored part, or any number of those in the log, as a Parquet file.
-func fileOf(ctx context.Context, l *ledger.Ledger, v *ledger.View, parts []*ledger.Part) ([]byte, error) {
-	columns := parts[0].Family.Columns()
-	if !parts[0].InLog() {
-		data, err := l.Fetch(ctx, parts[0])
-		if stats.Lapsed(v, parts[0], err) {
-			data, _, err = table.Encode(columns, nil, "")
-		}
-		return data, err
-	}
-	oldestFirst := slices.Clone(parts)
-	slices.Reverse(oldestFirst)
-	records, err := l.Records(ctx, oldestFirst...)
-	if err != nil {
-		return nil, err
-	}
-	data, _, err := table.Encode(columns, records, "")
-	return data, err
 }
 
 func (q *Query) describe(ctx context.Context, setup string) error {

@@ -98,9 +98,8 @@ func counted(activity string) string {
 			dimensions += column.Name + ", "
 		}
 	}
-	const dropped = "greatest(0, length(bin(duration_ms)) - 4)"
 	return "SELECT to_timestamp(epoch_ms(occurred_at) // 3600000 * 3600) AS occurred_at, dt, " + dimensions + "count(*) AS records,\n" +
-		"  (duration_ms >> " + dropped + ") << " + dropped + " AS duration_bucket_ms\nFROM (" + activity + ") GROUP BY ALL"
+		"  " + stats.DurationBucket + " AS duration_bucket_ms\nFROM (" + activity + ") GROUP BY ALL"
 }
 
 // pairs matches starts and finishes as brackets are matched. At one depth they

@@ -14,14 +14,14 @@ import (
 )
 
 // figures adds up a histogram for each row, and takes each percentile from the first bucket that reaches its rank.
+// A correction is a rollup with a negative count, so a bucket can add up to nothing.
 const figures = `
 WITH buckets AS (
 	SELECT {start} AS start{dimensions}, duration_bucket_ms AS bucket, sum(records)::BIGINT AS total,
 		sum(CASE WHEN status = 'started' THEN 0 ELSE records END)::BIGINT AS finished,
 		sum(CASE WHEN status = 'failed' OR status = 'timed_out' THEN records ELSE 0 END)::BIGINT AS failed
-	FROM read_parquet({files}, hive_partitioning = false)
-	WHERE epoch_ms(occurred_at) BETWEEN ? AND ?{filters}
-	GROUP BY ALL
+	FROM ({rollups}) WHERE true{filters}
+	GROUP BY ALL HAVING total <> 0
 ), ranked AS (
 	SELECT *, sum(if(bucket IS NULL, 0, total)) OVER (PARTITION BY start{dimensions} ORDER BY bucket ROWS UNBOUNDED PRECEDING)::BIGINT AS reached,
 		sum(if(bucket IS NULL, 0, total)) OVER (PARTITION BY start{dimensions} ORDER BY bucket ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)::BIGINT AS timed
@@ -32,7 +32,7 @@ SELECT start{dimensions}, sum(total)::BIGINT, sum(finished)::BIGINT, sum(failed)
 FROM ranked GROUP BY ALL ORDER BY ALL NULLS FIRST LIMIT ?`
 
 // statement puts only names from closed lists into the SQL. The filters' values are its arguments.
-func statement(paths []string, p schema.StatsParams, hours Range) (query string, args []any) {
+func statement(rollups string, p schema.StatsParams) (query string, args []any) {
 	start := "NULL::BIGINT"
 	if p.Bucket != "" {
 		// A timestamp without a zone is cut in UTC, wherever the machine is.
@@ -42,14 +42,13 @@ func statement(paths []string, p schema.StatsParams, hours Range) (query string,
 	for _, dimension := range p.GroupBy {
 		dimensions += ", " + dimension.Column().Name
 	}
-	args = []any{int64(hours.From), int64(hours.To)}
 	for _, c := range p.Conditions() {
 		filters += " AND " + c.Column.Name + " IN (?" + strings.Repeat(", ?", len(c.Values)-1) + ")"
 		for _, value := range c.Values {
 			args = append(args, value)
 		}
 	}
-	query = strings.NewReplacer("{start}", start, "{dimensions}", dimensions, "{files}", duck.List(paths), "{filters}", filters).Replace(figures)
+	query = strings.NewReplacer("{start}", start, "{dimensions}", dimensions, "{rollups}", rollups, "{filters}", filters).Replace(figures)
 	return query, append(args, schema.MaxStatsRows+1)
 }
 
@@ -58,11 +57,11 @@ var errTooMany = &schema.FieldError{
 	Problem: fmt.Sprintf("gives too many rows (the limit is %d): use a longer bucket, a shorter range, fewer groups or a filter", schema.MaxStatsRows),
 }
 
-func (e *Engine) count(ctx context.Context, paths []string, p schema.StatsParams, hours Range) ([]schema.StatsRow, error) {
-	if len(paths) == 0 {
+func (e *Engine) count(ctx context.Context, rollups string, p schema.StatsParams) ([]schema.StatsRow, error) {
+	if rollups == "" {
 		return nil, nil
 	}
-	query, args := statement(paths, p, hours)
+	query, args := statement(rollups, p)
 	rows, err := e.db.QueryContext(ctx, query, args...)
 	if failure, is := errors.AsType[*duckdb.Error](err); is && failure.Type == duckdb.ErrorTypeOutOfMemory {
 		return nil, errTooMany

@@ -1,4 +1,4 @@
-// Package stats answers audit.stats from a ledger's rollups, and from the activity that they do not count yet.
+// Package stats answers audit.stats from a ledger's rollups, and from the activity that they do not count yet or that a range cuts out of an hour.
 package stats
 
 import (
@@ -76,11 +76,18 @@ func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema
 	if err := e.start(ctx); err != nil {
 		return result, err
 	}
-	hours := RangeOf(p.After, p.Before).Hours()
+	asked := RangeOf(p.After, p.Before)
 	err = e.ledger.WithView(ctx, func(v *ledger.View) error {
-		result.RetainedFrom = e.listedFrom(v)
-		return e.folder.With(ctx, files(e.ledger, v, hours), func(paths []string) (err error) {
-			result.Rows, err = e.count(ctx, paths, p, hours)
+		times := asked.countable(v.Cutoff())
+		result = schema.StatsResult{RetainedFrom: e.listedFrom(v)}
+		if times.From != asked.From {
+			result.Widened.After = &times.From
+		}
+		if times.To != asked.To {
+			result.Widened.Before = &times.To
+		}
+		return e.withRollups(ctx, v, times, func(rollups string) (err error) {
+			result.Rows, err = e.count(ctx, rollups, p)
 			return err
 		})
 	})

@@ -61,7 +61,7 @@ func expected(records []schema.Record, p schema.StatsParams) (rows []schema.Stat
 			r.DurationMs = new(int64(r.OccurredAt - starts[r.RunID+r.ToolCallID]))
 		}
 		hour := r.OccurredAt.Time().Truncate(time.Hour)
-		if p.After != nil && hour.Before(p.After.Time().Truncate(time.Hour)) || p.Before != nil && hour.After(p.Before.Time()) ||
+		if p.After != nil && r.OccurredAt < *p.After || p.Before != nil && r.OccurredAt > *p.Before ||
 			!p.Origin.Allows(r.Origin) || !p.AgentID.Allows(r.AgentID) || !p.Kind.Allows(r.Kind) || !p.ToolName.Allows(r.ToolName) ||
 			!p.Channel.Allows(r.Channel) || !p.Direction.Allows(r.Direction) || !p.Status.Allows(r.Status) || !p.ErrorCode.Allows(r.ErrorCode) {
 			continue
@@ -125,8 +125,15 @@ func randomParams(random *rand.Rand, records []schema.Record) (p schema.StatsPar
 			filter(some())
 		}
 	}
-	if a, b := some().OccurredAt, some().OccurredAt; random.IntN(2) == 0 {
-		p.After, p.Before = new(min(a, b)), new(max(a, b))
+	a, b := some().OccurredAt+schema.Millis(random.IntN(3)-1), some().OccurredAt
+	if random.IntN(2) == 0 { // within an hour or a few
+		b = a + schema.Millis(random.IntN(1<<random.IntN(25)))
+	}
+	if random.IntN(4) > 0 {
+		p.After = new(min(a, b))
+	}
+	if random.IntN(4) > 0 {
+		p.Before = new(max(a, b))
 	}
 	return p
 }
@@ -137,12 +144,22 @@ func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
 	for _, step := range []func(){func() {}, func() { s.Clock.Advance(45 * day) }, s.Tidy} {
 		step()
 		var calls sync.WaitGroup
-		for range 20 {
+		for range 40 {
 			p := randomParams(random, records)
 			calls.Go(func() {
 				result, err := engine.Stats(t.Context(), p)
 				assert.NoError(t, err)
-				assert.Equal(t, schema.StatsResult{Rows: expected(records, p), RetainedFrom: s.Ago(30 * day)}, result, "%+v", p)
+				want := schema.StatsResult{RetainedFrom: s.Ago(30 * day)}
+				if p.After != nil && *p.After < want.RetainedFrom {
+					p.After = new(schema.MillisOf(p.After.Time().Truncate(time.Hour)))
+					want.Widened.After = p.After
+				}
+				if p.Before != nil && *p.Before < want.RetainedFrom {
+					p.Before = new(schema.MillisOf(p.Before.Time().Truncate(time.Hour).Add(time.Hour)) - 1)
+					want.Widened.Before = p.Before
+				}
+				want.Rows = expected(records, p)
+				assert.Equal(t, want, result, "%+v", p)
 			})
 		}
 		calls.Wait()
@@ -150,6 +167,38 @@ func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
 	left, err := s.Store.List(t.Context(), "activity/", "", 0)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestOnlyAnEndThatNeedsExpiredRowsIsWidened(t *testing.T) {
+	s := statstest.InMemory(t)
+	start := s.Clock.Now().Truncate(time.Hour).Add(-2 * day)
+	at := func(minute int) *schema.Millis {
+		return new(schema.MillisOf(start.Add(time.Duration(minute) * time.Minute)))
+	}
+	for minute := range 180 {
+		s.Commit(statstest.Event(schema.Event{OccurredAt: *at(minute), Action: schema.RunStarted, AgentID: "a", RunID: "r"}))
+	}
+	s.Tidy()
+	s.Clock.Advance(at(90).Time().Add(30 * day).Sub(s.Clock.Now())) // the first 90 minutes have expired
+	engine := engineOn(t, s.Ledger)
+	for _, c := range []struct {
+		after, before *schema.Millis
+		count         int64
+		widened       schema.Widened
+	}{
+		{at(90), at(100), 11, schema.Widened{}},
+		{at(110), at(130), 21, schema.Widened{}},
+		{at(60), at(130), 71, schema.Widened{}},
+		{nil, new(*at(60) - 1), 60, schema.Widened{}},
+		{at(89), at(130), 71, schema.Widened{After: at(60)}},
+		{at(60), at(100), 60, schema.Widened{Before: new(*at(120) - 1)}},
+		{at(10), at(10), 60, schema.Widened{After: at(0), Before: new(*at(60) - 1)}},
+	} {
+		result, err := engine.Stats(t.Context(), schema.StatsParams{Filters: schema.Filters{After: c.after, Before: c.before}})
+		require.NoError(t, err)
+		assert.Equal(t, c.count, result.Rows[0].Count, "%v to %v", c.after, c.before)
+		assert.Equal(t, c.widened, result.Widened, "%v to %v", c.after, c.before)
+	}
 }
 
 func TestFilterValuesAreNoSQL(t *testing.T) {
