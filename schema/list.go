@@ -62,6 +62,20 @@ type ListResult struct {
 	NextCursor string `json:"nextCursor,omitzero"`
 }
 
+// SearchResult is the answer of audit.activity.search.
+type SearchResult struct {
+	ListResult
+	// Ledger is absent until the ledger has an id, which it gets with its first commit in format 2.
+	Ledger LedgerState `json:"ledger,omitzero"`
+}
+
+// LedgerState says which ledger gave an answer, and how far it had got.
+type LedgerState struct {
+	ID string `json:"id"`
+	// Head is the newest sequence of activity, whether or not that event matches.
+	Head int64 `json:"head"`
+}
+
 // Normalize implements [Params].
 func (p *LegacyListParams) Normalize() error {
 	var c Check

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/schema"
@@ -28,7 +30,7 @@ func (e *Engine) LegacyList(ctx context.Context, dst []byte, p schema.LegacyList
 	return e.page(ctx, dst, (&schema.ListParams{LegacyListParams: p}).Search(), schema.ShapeLegacy)
 }
 
-// Search appends the answer of audit.activity.search.
+// Search appends the answer of audit.activity.search, a [schema.SearchResult].
 func (e *Engine) Search(ctx context.Context, dst []byte, p schema.SearchParams) ([]byte, error) {
 	return e.page(ctx, dst, p, schema.ShapeFull)
 }
@@ -43,7 +45,9 @@ func (e *Engine) page(ctx context.Context, dst []byte, p schema.SearchParams, sh
 		q.None = []Match{{Field: Kind, Value: string(schema.KindMessage)}}
 	}
 	var hits []Hit
+	var state schema.LedgerState
 	if err := e.ledger.WithView(ctx, func(v *ledger.View) (err error) {
+		state = schema.LedgerState{ID: v.ID, Head: v.Heads[schema.Activity]}
 		hits, err = e.Select(ctx, v, q)
 		return err
 	}); err != nil {
@@ -64,6 +68,10 @@ func (e *Engine) page(ctx context.Context, dst []byte, p schema.SearchParams, sh
 	dst = append(dst, ']')
 	if len(hits) > int(p.Limit) {
 		dst = append(strconv.AppendInt(append(dst, `,"nextCursor":"`...), r.Sequence, 10), '"')
+	}
+	if shape == schema.ShapeFull && state.ID != "" {
+		text, _ := json.Marshal(state) // its id was read from JSON
+		dst = append(append(dst, `,"ledger":`...), text...)
 	}
 	return append(dst, '}'), nil
 }

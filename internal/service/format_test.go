@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -74,7 +75,8 @@ func TestFormat1KeepsOpening(t *testing.T) {
 
 	for range 2 { // as it is, and after this version has replayed into it and maintained it
 		for i, got := range answer(t, l, want.Exchanges) {
-			assert.JSONEq(t, string(want.Exchanges[i].Answer), string(got.Answer), "%s %s", got.Method, got.Params)
+			unidentified := regexp.MustCompile(`,"ledger":\{.*?\}`).ReplaceAllString(string(got.Answer), "") // a random id comes with the first write
+			assert.JSONEq(t, string(want.Exchanges[i].Answer), unidentified, "%s %s", got.Method, got.Params)
 		}
 		verdict, err := l.Verify(t.Context(), &digest)
 		require.NoError(t, err)
