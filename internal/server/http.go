@@ -134,7 +134,7 @@ func turnAway(w http.ResponseWriter, status int, refusal *rpc.Error) {
 func respond(w http.ResponseWriter, status int, frame []byte) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(frame)))
 	startAnswer(w, status)
-	_, _ = w.Write(frame) // a client that has gone cannot be told
+	_, _ = w.Write(frame) //nolint:gosec // it is JSON; and a client that has gone cannot be told
 }
 
 func startAnswer(w http.ResponseWriter, status int) {
