@@ -71,6 +71,24 @@ func TestValidateNamesTheField(t *testing.T) {
 	}
 }
 
+func TestOnlyAMirroredRecordMayHaveANewCode(t *testing.T) {
+	for i, set := range []func(r *Record, code string){
+		func(r *Record, code string) { r.ErrorCode = ErrorCode(code) },
+		func(r *Record, code string) { r.Outcome = Outcome(code) },
+		func(r *Record, code string) { r.DeliveryKind = DeliveryKind(code) },
+		func(r *Record, code string) { r.FailureStage = FailureStage(code) },
+		func(r *Record, code string) { r.ConversationKind = ConversationKind(code) },
+		func(r *Record, code string) { r.Actor = Actor{ActorType(code), pseudonym} },
+	} {
+		r := completed(OutboundFinished, Failed, func(r *Record) { r.ErrorCode, r.FailureStage = MessageDeliveryFailed, StageQueue })
+		set(r, "later")
+		require.Error(t, r.Validate(), i)
+		require.NoError(t, r.ValidateMirrored(), i)
+		set(r, "some words")
+		require.Error(t, r.ValidateMirrored(), i)
+	}
+}
+
 func TestAppendJSONAgreesWithTheStructTags(t *testing.T) {
 	r := completed(OutboundFinished, Failed, nil)
 	for _, column := range Activity.Columns() {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/auditlake/auditlake/internal/export"
 	"github.com/auditlake/auditlake/internal/query"
@@ -16,7 +18,6 @@ import (
 
 func newExportCommand() *cobra.Command {
 	s := settings.New()
-	var filters schema.SearchParams
 	var follow bool
 	job := export.Export{Format: export.FormatJSONLines}
 	command := &cobra.Command{
@@ -24,7 +25,7 @@ func newExportCommand() *cobra.Command {
 		Short: "Write events, oldest first, as JSON Lines, CSV or Parquet",
 		Example: `  auditlake export --store ledger --after 7d --format csv > week.csv
   auditlake export --store old | auditlake ingest --store new
-  auditlake export --store s3://audit/prod --follow --position siem.position >> audit.jsonl`,
+  auditlake export --store s3://audit/prod --follow --position siem.position --output audit.jsonl`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
@@ -32,15 +33,15 @@ func newExportCommand() *cobra.Command {
 			if err := refuseEmptyFlags(command); err != nil {
 				return err
 			}
-			if err := filters.Normalize(); err != nil {
+			if err := job.Filters.Normalize(); err != nil {
 				return usageError{err}
 			}
 			if job.Format == export.FormatParquet && follow {
 				return misuse("--follow needs jsonl or csv, since a Parquet file is only readable once it has ended")
-			} else if job.Format == export.FormatParquet && isTerminal(job.Out) {
+			} else if job.Format == export.FormatParquet && job.Output == "" && isTerminal(job.Out) {
 				return errParquetOnTerminal
 			}
-			source, closeSource, err := openExportSource(command, s, filters)
+			source, closeSource, err := openExportSource(command, s)
 			if err != nil {
 				return err
 			}
@@ -55,7 +56,10 @@ func newExportCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	declareFilters(command, &filters.Filters)
+	declareFilters(command, &job.Filters)
+	keepText(flags.Lookup("after"), &job.After)
+	keepText(flags.Lookup("before"), &job.Before)
+	flags.Var(settings.Path(&job.Output), "output", "add the events to this `file`, each once, and follow its rotation")
 	flags.Var(settings.Choice(&job.Format, export.FormatJSONLines, export.FormatCSV, export.FormatParquet), "format", "jsonl, csv or parquet")
 	flags.BoolVar(&follow, "follow", false, "keep writing new events until stopped")
 	flags.Var(settings.Path(&job.Position), "position", "resume after the events that this `file` counts, and keep it up to date")
@@ -63,7 +67,7 @@ func newExportCommand() *cobra.Command {
 	return command
 }
 
-func openExportSource(command *cobra.Command, s *settings.Settings, filters schema.SearchParams) (export.Source, func(), error) {
+func openExportSource(command *cobra.Command, s *settings.Settings) (export.Source, func(), error) {
 	remote, err := usesURL(command, s)
 	if err != nil {
 		return nil, nil, err
@@ -76,14 +80,27 @@ func openExportSource(command *cobra.Command, s *settings.Settings, filters sche
 		fmt.Fprintln(command.ErrOrStderr(), "An endpoint shows only the events within its activity cap. Use --store to export all that are retained.")
 		return export.FromEndpoint(func(ctx context.Context, params *schema.SearchParams) ([]byte, error) {
 			return from.call(ctx, schema.MethodSearch, params)
-		}, filters), from.close, nil
+		}), from.close, nil
 	}
 	l, err := openLedger(command.Context(), s)
 	if err != nil {
 		return nil, nil, err
 	}
 	engine := query.New(l, query.Options{Memory: export.Memory})
-	return export.FromLedger(engine, filters), func() { _ = engine.Close() }, nil
+	return export.FromLedger(engine), func() { _ = engine.Close() }, nil
+}
+
+// keepText makes a flag also keep its value as it was written.
+func keepText(flag *pflag.Flag, text *string) { flag.Value = textKeeper{flag.Value, text} }
+
+type textKeeper struct {
+	pflag.Value
+	text *string
+}
+
+func (k textKeeper) Set(text string) error {
+	*k.text = strings.TrimSpace(text)
+	return k.Value.Set(text)
 }
 
 var errParquetOnTerminal = misuse("Parquet is not for a terminal: add > FILE")

@@ -2,68 +2,62 @@
 package export
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
-	"os"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/retry"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // Export is one run of the exporter.
 type Export struct {
 	Source Source
-	Format Format
+	// Filters are normalized. After and Before are their times as the user wrote them, which may be ages.
+	Filters       schema.Filters
+	After, Before string
+	Format        Format
+	// Output names a file that the export owns. Without it, the events go to Out.
+	Output string
 	Out    io.Writer
-	// Position names a file that says where to resume. It moves only after the
-	// output is written, so an event may be repeated but is never skipped.
+	// Position names a file that says where to resume. It moves only after the output is written, so no event is skipped.
 	Position string
 	// Poll, if set, is how often to look for more events until the context ends.
 	Poll time.Duration
 	Log  *slog.Logger
-
-	saved int64
 }
 
 // Run writes the events.
-func (e *Export) Run(ctx context.Context) (err error) {
-	if e.Position != "" {
-		if e.saved, err = readPosition(e.Position); err != nil {
-			return err
-		}
-		// A position that cannot be saved had better fail before there is any output.
-		if err := writePosition(e.Position, e.saved); err != nil {
-			return err
-		}
+func (e *Export) Run(ctx context.Context) error {
+	position, err := openPosition(e.Position, e.Output)
+	if err != nil {
+		return err
+	}
+	defer position.close()
+	filters, err := position.bindFilters(e.Filters, e.After, e.Before)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// The next batch is read while this one is written.
 	batches, written := make(chan Batch), make(chan error, 1)
-	after, readErr := e.saved, error(nil)
+	after, readErr := position.Sequence, error(nil)
 	go func() {
-		written <- e.write(batches, &readErr)
+		written <- e.write(position, batches, &readErr)
 		cancel()
 	}()
-	readErr = e.read(ctx, after, batches)
+	readErr = e.read(ctx, filters, after, batches)
 	close(batches)
 	return <-written
 }
 
-func (e *Export) read(ctx context.Context, after int64, batches chan<- Batch) error {
+func (e *Export) read(ctx context.Context, filters schema.Filters, after int64, batches chan<- Batch) error {
 	emit := func(batch Batch) {
 		if ctx.Err() != nil {
 			return // once a batch is dropped, no later one may move the position
-		}
-		if batch.Gone > 0 {
-			e.Log.Warn("events expired or were erased before they were exported", "events", batch.Gone, "after_sequence", after)
 		}
 		select {
 		case batches <- batch:
@@ -71,71 +65,89 @@ func (e *Export) read(ctx context.Context, after int64, batches chan<- Batch) er
 		case <-ctx.Done():
 		}
 	}
-	pause := &backoff.ExponentialBackOff{InitialInterval: e.Poll, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 30 * e.Poll}
-	for {
-		switch err := e.Source(ctx, after, emit); {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case e.Poll == 0 || isPermanent(err):
+	look := func() error {
+		if err := e.Source(ctx, filters, after, emit); ctx.Err() == nil {
 			return err
-		case err != nil:
-			e.Log.Warn("cannot read the ledger; waiting", "error", err)
-		default:
-			pause.Reset()
+		}
+		return ctx.Err()
+	}
+	if e.Poll == 0 {
+		return look()
+	}
+	outage := retry.Outage{Log: e.Log, Began: "cannot read the ledger; waiting", Ended: "the ledger can be read again"}
+	for {
+		if err := outage.WaitOut(ctx, look); err != nil {
+			return err
 		}
 		select {
-		case <-time.After(pause.NextBackOff()):
+		case <-time.After(e.Poll):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-func isPermanent(err error) bool {
-	_, damaged := errors.AsType[*ledger.DamageError](err)
-	answer, answered := errors.AsType[*rpc.Error](err)
-	return damaged || answered && !answer.Retryable || errors.Is(err, objstore.ErrDenied) || errors.Is(err, ErrAhead)
-}
-
 // write leaves a Parquet file without its end after a failed read, so that nobody takes it for a whole one.
-func (e *Export) write(batches <-chan Batch, readErr *error) error {
-	out := bufio.NewWriterSize(e.Out, 256<<10)
-	encoder, err := newEncoder(e.Format, out)
-	if err != nil {
-		return err
-	}
-	through := e.saved
-	for batch := range batches {
-		if err := encoder.write(batch.Events); err != nil {
+func (e *Export) write(position *positionFile, batches <-chan Batch, readErr *error) (err error) {
+	var out encoder
+	var last Batch
+	commit := func(through int64) error {
+		// Within a first pass, a file may hold events beyond the position that the next run must still find.
+		mark, err := out.sync(through >= last.Ledger.Head)
+		if err != nil {
 			return err
 		}
-		if through = batch.Through; encoder.end == nil {
-			if err := e.commit(out, through); err != nil {
+		return position.save(through, mark)
+	}
+	for last = range batches {
+		if err := position.bindLedger(last); err != nil {
+			return err
+		}
+		if out == nil {
+			// Nothing is touched until the position has proved to be this ledger's, and can be saved.
+			if err := position.save(position.Sequence, position.Output); err != nil {
+				return err
+			}
+			if out, err = e.open(position.Output); err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, out.close()) }()
+			if err := commit(position.Sequence); err != nil {
+				return err
+			}
+		}
+		if last.Gone > 0 {
+			e.Log.Warn("events expired or were erased before they were exported", "events", last.Gone, "after_sequence", position.Sequence)
+		}
+		if err := out.write(last.Events); err != nil {
+			return err
+		}
+		if e.Format != FormatParquet {
+			if err := commit(last.Through); err != nil {
 				return err
 			}
 		}
 	}
-	if *readErr != nil || encoder.end == nil {
+	if *readErr != nil {
 		return *readErr
 	}
-	if err := encoder.end(); err != nil {
+	if err := out.end(); err != nil {
 		return err
 	}
-	return e.commit(out, through)
+	return commit(last.Through)
 }
 
-// commit makes the output as durable as it can be, and then moves the position.
-func (e *Export) commit(out *bufio.Writer, through int64) error {
-	if err := out.Flush(); err != nil || e.Position == "" || through == e.saved {
-		return err
+func (e *Export) open(mark fileMark) (encoder, error) {
+	if e.Format == FormatParquet {
+		return openParquet(e.Output, e.Out)
 	}
-	if file, ok := e.Out.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			if err := file.Sync(); err != nil {
-				return err
-			}
-		}
+	lines := newLineFormat(e.Format)
+	var to destination
+	var err error
+	if e.Output == "" {
+		to, err = openStream(e.Out, lines)
+	} else {
+		to, err = openFeed(e.Output, lines, mark)
 	}
-	e.saved = through
-	return writePosition(e.Position, through)
+	return &lineEncoder{destination: to, format: lines}, err
 }

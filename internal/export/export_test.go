@@ -61,10 +61,10 @@ func engineOn(t testing.TB, l *ledger.Ledger, activityCap int64) *query.Engine {
 	return engine
 }
 
-func newRig(t testing.TB, l *ledger.Ledger, filters schema.SearchParams, position string) *rig {
+func newRig(t testing.TB, l *ledger.Ledger, filters schema.Filters, position string) *rig {
 	r := &rig{}
 	r.Export = export.Export{
-		Source: export.FromLedger(engineOn(t, l, 10), filters), Format: export.FormatJSONLines, Out: &r.out, Position: position,
+		Source: export.FromLedger(engineOn(t, l, 10)), Filters: filters, Format: export.FormatJSONLines, Out: &r.out, Position: position,
 		Log: slog.New(slog.NewTextHandler(&r.log, nil)),
 	}
 	return r
@@ -94,12 +94,12 @@ func TestEveryRetainedMatchComesOnceAndInOrder(t *testing.T) {
 	s.Commit(s.Runs(3700, 20*day)...) // more than one window
 	s.Tidy()
 	s.Commit(s.Runs(5, 9*day)...)
-	all := newRig(t, s.Ledger, schema.SearchParams{}, "")
+	all := newRig(t, s.Ledger, schema.Filters{}, "")
 	require.NoError(t, all.Run(t.Context()))
 	assert.True(t, stored(t, s, everything) == all.out.String())
 	assert.Empty(t, all.log.String())
 
-	var filters schema.SearchParams
+	var filters schema.Filters
 	filters.ToolName, filters.Status, filters.After = []string{"read"}, []schema.Status{schema.Failed}, new(s.Ago(10*day))
 	some := newRig(t, s.Ledger, filters, "")
 	require.NoError(t, some.Run(t.Context()))
@@ -107,7 +107,7 @@ func TestEveryRetainedMatchComesOnceAndInOrder(t *testing.T) {
 		return r.ToolName == "read" && r.Status == schema.Failed && r.OccurredAt >= *filters.After
 	}), some.out.String())
 
-	parquet := newRig(t, s.Ledger, schema.SearchParams{}, "")
+	parquet := newRig(t, s.Ledger, schema.Filters{}, "")
 	parquet.Format = export.FormatParquet
 	require.NoError(t, parquet.Run(t.Context()))
 	reader, err := file.NewParquetReader(strings.NewReader(parquet.out.String()))
@@ -133,7 +133,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 
 func TestAPositionResumesAndMovesOnlyAfterOutput(t *testing.T) {
 	s, position := statstest.InMemory(t), filepath.Join(t.TempDir(), "position")
-	r := newRig(t, s.Ledger, schema.SearchParams{}, position)
+	r := newRig(t, s.Ledger, schema.Filters{}, position)
 	s.Commit(s.Runs(2, day)...)
 	require.NoError(t, r.Run(t.Context()))
 	s.Commit(s.Runs(3, 5*day)...)
@@ -142,7 +142,7 @@ func TestAPositionResumesAndMovesOnlyAfterOutput(t *testing.T) {
 	closed, broken := io.Pipe()
 	require.NoError(t, closed.Close())
 	for _, format := range []export.Format{export.FormatJSONLines, export.FormatCSV, export.FormatParquet} {
-		failing := newRig(t, s.Ledger, schema.SearchParams{}, position)
+		failing := newRig(t, s.Ledger, schema.Filters{}, position)
 		failing.Out, failing.Format = broken, format
 		require.ErrorIs(t, failing.Run(t.Context()), io.ErrClosedPipe)
 	}
@@ -175,7 +175,7 @@ func TestFollowWaitsOutAnOutage(t *testing.T) {
 			return errors.New("outage")
 		}
 		return send()
-	}), ledger.Options{Now: s.Clock.Now}), schema.SearchParams{}, "")
+	}), ledger.Options{Now: s.Clock.Now}), schema.Filters{}, "")
 	r.Poll = time.Millisecond
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -198,8 +198,8 @@ func TestFollowWaitsOutAnOutage(t *testing.T) {
 
 func TestAnEndpointGivesWhatIsWithinItsCap(t *testing.T) {
 	s := statstest.InMemory(t)
-	r, engine := newRig(t, s.Ledger, schema.SearchParams{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 1100)
-	r.Source = export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) { return engine.Search(ctx, nil, *p) }, schema.SearchParams{})
+	r, engine := newRig(t, s.Ledger, schema.Filters{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 1100)
+	r.Source = export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) { return engine.Search(ctx, nil, *p) })
 	for _, runs := range []int{130, 60, 0} {
 		s.Commit(s.Runs(runs, day)...)
 		require.NoError(t, r.Run(t.Context()))
@@ -215,7 +215,7 @@ func BenchmarkExport(b *testing.B) {
 	for _, format := range []export.Format{export.FormatJSONLines, export.FormatCSV, export.FormatParquet} {
 		b.Run(string(format), func(b *testing.B) {
 			for b.Loop() {
-				r := newRig(b, ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}), schema.SearchParams{}, "")
+				r := newRig(b, ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}), schema.Filters{}, "")
 				r.Format, r.Out = format, io.Discard
 				require.NoError(b, r.Run(b.Context()))
 			}

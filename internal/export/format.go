@@ -1,12 +1,10 @@
 package export
 
 import (
-	"bufio"
-	"io"
+	"bytes"
 	"iter"
 	"strconv"
 
-	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -20,50 +18,72 @@ const (
 	FormatParquet   Format = "parquet"
 )
 
-// An encoder writes events. Its output is complete after each write, unless it has an end.
-type encoder struct {
-	write func(iter.Seq[*schema.Record]) error
-	end   func() error
+// An encoder writes events to an output.
+type encoder interface {
+	write(events iter.Seq[*schema.Record]) error
+	// end completes a format that is not readable after each write.
+	end() error
+	output
 }
 
-func newEncoder(format Format, out *bufio.Writer) (encoder, error) {
-	switch format {
-	case FormatCSV:
-		return csvEncoder(out)
-	case FormatParquet:
-		return parquetEncoder(out)
-	default:
-		return encoder{write: func(events iter.Seq[*schema.Record]) error {
-			var line []byte
-			for r := range events {
-				line = append(r.AppendJSON(line[:0], schema.ShapeFull), '\n')
-				if _, err := out.Write(line); err != nil {
-					return err
-				}
-			}
-			return nil
-		}}, nil
+// output is what the position needs of the place where events go.
+type output interface {
+	// sync makes what was written as durable as it can be, and returns the mark to save, if the output has one.
+	// CaughtUp says that every event up to the ledger's head has been offered.
+	sync(caughtUp bool) (fileMark, error)
+	close() error
+}
+
+// destination is an output of lines.
+type destination interface {
+	// holds reports whether an earlier run has written the line.
+	holds(line []byte) bool
+	// writeLines takes whole lines only.
+	writeLines(lines []byte) error
+	output
+}
+
+// lineFormat is a format with a line for each event.
+type lineFormat struct {
+	name Format
+	// header is the first line of a file, if there is one, and opening is how every file begins.
+	header, opening []byte
+	appendLine      func(dst []byte, r *schema.Record) []byte
+}
+
+func newLineFormat(name Format) *lineFormat {
+	if name != FormatCSV {
+		return &lineFormat{name: name, opening: []byte(`{"schemaVersion":1,"eventType":"`), appendLine: func(dst []byte, r *schema.Record) []byte {
+			return append(r.AppendJSON(dst, schema.ShapeFull), '\n')
+		}}
 	}
-}
-
-func csvEncoder(out io.Writer) (encoder, error) {
 	columns := schema.Activity.Columns()
 	cells, numbers := make([]string, len(columns)), make([]bool, len(columns))
 	for i, column := range columns {
 		cells[i], numbers[i] = column.Name, column.Type == schema.Integer
 	}
-	rows, err := NewCSV(out, cells, numbers)
-	return encoder{write: func(events iter.Seq[*schema.Record]) error {
-		for r := range events {
-			for i, column := range columns {
-				cells[i] = cellOf(column, r)
-			}
-			if err := rows.Row(cells); err != nil {
-				return err
-			}
+	var line bytes.Buffer // which cannot fail
+	rows, _ := NewCSV(&line, cells, numbers)
+	_ = rows.Flush()
+	header := bytes.Clone(line.Bytes())
+	return &lineFormat{name: name, header: header, opening: header, appendLine: func(dst []byte, r *schema.Record) []byte {
+		for i, column := range columns {
+			cells[i] = cellOf(column, r)
 		}
-		return rows.Flush()
-	}}, err
+		line.Reset()
+		_, _ = rows.Row(cells), rows.Flush()
+		return append(dst, line.Bytes()...)
+	}}
+}
+
+// inQuotes reports whether a line ends inside a quoted cell of CSV, where a line break does not end the event.
+func (f *lineFormat) inQuotes(line []byte) bool {
+	return f.name == FormatCSV && bytes.Count(line, []byte{'"'})%2 == 1
+}
+
+// isWholeRow reports whether a line of CSV can be an event by itself.
+func (f *lineFormat) isWholeRow(line []byte) bool {
+	return !f.inQuotes(line) && bytes.Count(line, []byte{','}) >= bytes.Count(f.header, []byte{','})
 }
 
 func cellOf(column *schema.Column, r *schema.Record) string {
@@ -80,16 +100,33 @@ func cellOf(column *schema.Column, r *schema.Record) string {
 	}
 }
 
-func parquetEncoder(out io.Writer) (encoder, error) {
-	stream, err := table.NewStream(out, schema.Activity.Columns())
-	return encoder{end: stream.Close, write: func(events iter.Seq[*schema.Record]) error {
-		var group []*schema.Record
-		for r := range events {
-			group = append(group, new(*r))
+// chunkBytes is about how much is written at a time.
+const chunkBytes = 256 << 10
+
+type lineEncoder struct {
+	destination
+	format *lineFormat
+	chunk  []byte
+}
+
+func (e *lineEncoder) write(events iter.Seq[*schema.Record]) error {
+	for r := range events {
+		if longer := e.format.appendLine(e.chunk, r); !e.holds(longer[len(e.chunk):]) {
+			e.chunk = longer
 		}
-		if len(group) == 0 {
-			return nil
+		if len(e.chunk) >= chunkBytes {
+			if err := e.end(); err != nil {
+				return err
+			}
 		}
-		return stream.Write(group)
-	}}, err
+	}
+	return e.end()
+}
+
+func (e *lineEncoder) end() error {
+	lines := e.chunk
+	if e.chunk = e.chunk[:0]; len(lines) == 0 {
+		return nil
+	}
+	return e.writeLines(lines)
 }

@@ -2,8 +2,6 @@ package export
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -19,17 +17,16 @@ import (
 type Batch struct {
 	// Events passes on a record that is only valid until the next.
 	Events iter.Seq[*schema.Record]
+	// Ledger is the ledger that the events come from. Its id is empty if it has none yet.
+	Ledger schema.LedgerState
 	// Through is a sequence up to which there is no other match.
 	Through int64
 	// Gone counts the events after the source's starting point that no longer exist. Only its first batch says so.
 	Gone int64
 }
 
-// Source passes on the matches after a sequence, up to the newest that there is when it is called.
-type Source func(ctx context.Context, after int64, emit func(Batch)) error
-
-// ErrAhead refuses a position that the ledger has not reached, since resuming from it would skip events.
-var ErrAhead = errors.New("the position is ahead of the ledger")
+// Source passes on the matches after a sequence, up to the newest that there is when it is called. Unless it fails, there is a batch.
+type Source func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error
 
 // Memory is the budget that an engine needs for an export, which reads each row once.
 const Memory = 16 << 20
@@ -38,22 +35,21 @@ const Memory = 16 << 20
 const window = 32_768
 
 // FromLedger reads every retained match, past the cap too.
-func FromLedger(engine *query.Engine, filters schema.SearchParams) Source {
+func FromLedger(engine *query.Engine) Source {
 	l := engine.Ledger()
-	return func(ctx context.Context, after int64, emit func(Batch)) error {
-		q := query.ActivityQuery(filters.Filters)
+	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
+		q := query.ActivityQuery(filters)
 		q.Uncapped, q.Above = true, after
 		for head := int64(-1); head < 0 || q.Above < head; {
 			var batch Batch
 			if err := l.WithView(ctx, func(v *ledger.View) (err error) {
 				if q.Above == after {
-					if head = v.Heads[schema.Activity]; after > head {
-						return fmt.Errorf("%w: it is at sequence %d, and the ledger at %d", ErrAhead, after, head)
-					}
+					head = v.Heads[schema.Activity]
 					if batch.Gone, err = gone(ctx, l, v, after); err != nil {
 						return err
 					}
 				}
+				batch.Ledger = schema.LedgerState{ID: v.ID, Head: v.Heads[schema.Activity]}
 				batch.Events, batch.Through, err = nextWindow(ctx, engine, v, q, head)
 				return err
 			}); err != nil {
@@ -109,19 +105,22 @@ func gone(ctx context.Context, l *ledger.Ledger, v *ledger.View, after int64) (i
 
 // FromEndpoint pages through audit.activity.search, which shows only the events within the cap.
 // Pages come newest first, so they are all held until the last has come.
-func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, error), filters schema.SearchParams) Source {
-	return func(ctx context.Context, after int64, emit func(Batch)) error {
-		params, through := filters, after
-		params.Limit = schema.MaxListLimit
+func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, error)) Source {
+	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
+		params, through := schema.SearchParams{Filters: filters, Limit: schema.MaxListLimit}, after
+		var state schema.LedgerState
 		var pages []*table.Table
 		for more := true; more; {
 			answer, err := search(ctx, &params)
 			if err != nil {
 				return err
 			}
-			var page schema.ListResult
+			var page schema.SearchResult
 			if err := json.Unmarshal(answer, &page); err != nil {
-				return err
+				return schema.DescribeJSONError(err)
+			}
+			if pages == nil {
+				state = page.Ledger
 			}
 			var records []*schema.Record
 			for _, event := range slices.Backward(page.Events) {
@@ -133,7 +132,10 @@ func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, er
 			more = page.NextCursor != "" && len(records) == len(page.Events)
 		}
 		slices.Reverse(pages)
-		emit(Batch{Through: through, Events: func(yield func(*schema.Record) bool) {
+		if state.ID == "" {
+			state.Head = through // such an endpoint tells only of its matches
+		}
+		emit(Batch{Ledger: state, Through: state.Head, Events: func(yield func(*schema.Record) bool) {
 			var r schema.Record
 			for _, page := range pages {
 				for row := range page.Len() {
