@@ -117,6 +117,21 @@ func TestRowsPassedOverForAWrongClockComeLater(t *testing.T) {
 	}
 }
 
+func TestRowsPassedOverAsExpiredComeWithALongerRetention(t *testing.T) {
+	g := newGateway(newRig(t))
+	db := g.database()
+	addRun(db, "old")
+	g.add(2, schema.KindAgentRun)
+	g.clock.Advance(5 * day)
+	g.retention = 3 * day
+	require.Equal(t, follow.Report{Expired: recordsPerRun - 1}, g.rig.once(db)) // an expired owner is not counted
+	require.Equal(t, follow.Report{Expired: 2}, g.once())
+	g.retention = 30 * day
+	require.Equal(t, follow.Report{Stored: recordsPerRun}, g.rig.once(db))
+	require.Equal(t, follow.Report{Stored: 2}, g.once())
+	require.Equal(t, follow.Report{}, g.rig.once(db))
+}
+
 func TestADamagedFileOfDecisionsDoesNotEndAFollower(t *testing.T) {
 	r := newRig(t)
 	db := r.database()

@@ -34,7 +34,8 @@ type rig struct {
 	store  objstore.Store
 	origin string
 	// skew is how far the follower's clock is ahead.
-	skew time.Duration
+	skew      time.Duration
+	retention time.Duration
 
 	writes atomic.Int64
 	// failure, if set, answers every request; applied means that the request takes effect all the same.
@@ -87,7 +88,7 @@ func (r *rig) intercept(_ context.Context, op objstore.Op, key string, send func
 func (r *rig) follower(source follow.Source) *follow.Follower {
 	return follow.New(source, writer.Config{
 		Backend: objstore.Intercept(r.store, r.intercept), Origin: r.origin, Now: func() time.Time { return r.clock.Now().Add(r.skew) },
-		Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
+		Retention: r.retention, Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
 	})
 }
 

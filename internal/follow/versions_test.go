@@ -16,11 +16,11 @@ import (
 
 const recount = "; UPDATE execution_identity_contexts SET context_bytes = octet_length(context_json)"
 
-// reasons returns the reason codes that inspection shows for a run, after its admission.
-func (r *rig) reasons(runID string) string {
+// reasons returns the reason codes that inspection shows for the run "run", after its admission.
+func (r *rig) reasons() string {
 	engine := query.New(r.ledger(), query.Options{Caps: schema.DefaultCaps})
 	defer func() { require.NoError(r.t, engine.Close()) }()
-	params := schema.InspectParams{RunID: runID}
+	params := schema.InspectParams{RunID: "run"}
 	require.NoError(r.t, params.Normalize())
 	result, err := inspect.Run(r.t.Context(), engine, params)
 	require.NoError(r.t, err)
@@ -69,7 +69,7 @@ func TestTheCodesOfANewerOpenClawAreCarried(t *testing.T) {
 		db.Exec(fmt.Sprintf(c.statement, c.change))
 		require.Equal(t, follow.Report{Stored: recordsPerRun}, r.once(db), c.change)
 		require.Contains(t, r.column(c.family, c.column), c.want, c.change)
-		require.Contains(t, r.reasons("run"), c.shown, c.change)
+		require.Contains(t, r.reasons(), c.shown, c.change)
 		require.NotContains(t, decodedStore(t, r.store), followtest.Secret, c.change)
 	}
 }
@@ -98,7 +98,7 @@ func TestAContextKeepsItsKnownMembersAndNewKinds(t *testing.T) {
 	require.Equal(t, want, r.column(schema.Executions, "context_json"))
 	require.NotContains(t, decodedStore(t, r.store), followtest.Secret)
 	require.Zero(t, r.logged("WARN"))
-	require.Empty(t, r.reasons("run"))
+	require.Empty(t, r.reasons())
 }
 
 func TestANewerGatewaysCodesAreCarriedAndItsMembersDropped(t *testing.T) {
@@ -139,7 +139,7 @@ func TestAMissingColumnCostsOnlyItsField(t *testing.T) {
 	db := sound.database()
 	addRun(db, "run")
 	sound.once(db)
-	want := sound.reasons("run")
+	want := sound.reasons()
 	for table, columns := range map[string]string{
 		followtest.Events: "tool_name kind error_code", followtest.Progress: "outcome", followtest.Contexts: "context_bytes coverage_state",
 		followtest.Facts: "action_family decision_outcome", followtest.Tasks: "terminal_outcome",
@@ -149,7 +149,7 @@ func TestAMissingColumnCostsOnlyItsField(t *testing.T) {
 			db.Exec(fmt.Sprintf("ALTER TABLE %s DROP %s", table, column))
 			r := newRig(t)
 			require.Equal(t, follow.Report{Stored: recordsPerRun}, r.once(db), column)
-			require.Equal(t, want, r.reasons("run"), column)
+			require.Equal(t, want, r.reasons(), column)
 		}
 	}
 }
