@@ -68,7 +68,7 @@ func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
 	if !c.has(ownerBindings) {
 		return nil
 	}
-	if o.known == nil || p.again || p.cutoff < o.cutoff {
+	if o.known == nil || p.cutoff < o.cutoff {
 		if err := o.recall(ctx, p); err != nil {
 			return err
 		}
@@ -161,6 +161,8 @@ func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
 	if err := t.add(ctx, p, r); err != nil {
 		return err
 	}
-	o.known[key] = now
+	if !p.isFuture(now.at) { // or else it is a gap for now, and is tried again
+		o.known[key] = now
+	}
 	return nil
 }

@@ -85,6 +85,8 @@ func (p *pass) read(ctx context.Context) error {
 
 func (f *Follower) now() schema.Millis { return schema.MillisOf(f.config.Now()) }
 
+func (f *Follower) isFuture(at schema.Millis) bool { return at > f.now().Add(ledger.MaxFuture) }
+
 // add takes over a record, or makes a gap of it if reading it gave an error.
 // The caller must hold no transaction, since add can wait for the store.
 func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr error) error {
@@ -102,7 +104,7 @@ func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr er
 		p.marks.noteExpired(r.OccurredAt)
 	case readErr != nil:
 		p.filling.gaps = append(p.filling.gaps, rowGap(from, r, causeInvalid, readErr))
-	case r.OccurredAt > p.now().Add(ledger.MaxFuture):
+	case p.isFuture(r.OccurredAt):
 		p.filling.gaps = append(p.filling.gaps, rowGap(from, r, causeFuture, errFuture))
 		p.marks.noteFuture(r.OccurredAt)
 	default:
