@@ -49,7 +49,7 @@ function failureRate(rows, filter) {
   return finished ? total(rows, 'failed', filter) / finished : undefined;
 }
 
-// A list takes one status, so a figure of failures leads to time-outs only if nothing else failed.
+// The activity view takes one status, so a figure of failures leads to time-outs only if nothing else failed.
 const failureStatus = (rows) => ['failed', 'timed_out'].find((status) => total(rows, 'count', { status }));
 
 function totals(rows, retained, after) {
