@@ -43,12 +43,15 @@ const (
 
 // Actions of the admin family.
 const (
-	AdminErased     Action = "admin.records.erased"
-	AdminDropped    Action = "admin.records.dropped"
-	AdminMissed     Action = "admin.records.missed"
-	AdminKeyRotated Action = "admin.key.rotated"
-	AdminRebuilt    Action = "admin.ledger.rebuilt"
-	AdminSetAside   Action = "admin.object.set-aside"
+	AdminErased         Action = "admin.records.erased"
+	AdminDropped        Action = "admin.records.dropped"
+	AdminMissed         Action = "admin.records.missed"
+	AdminPolicyChanged  Action = "admin.policy.changed"
+	AdminExpiryDeferred Action = "admin.expiry.deferred"
+	AdminExpiryEnded    Action = "admin.expiry.ended"
+	AdminKeyRotated     Action = "admin.key.rotated"
+	AdminRebuilt        Action = "admin.ledger.rebuilt"
+	AdminSetAside       Action = "admin.object.set-aside"
 )
 
 // Status is how an action stands or ended.

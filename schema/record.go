@@ -13,7 +13,7 @@ const (
 
 // The families that the ledger writes about itself.
 const (
-	// Admin records erasures, key rotations, repairs and drops.
+	// Admin records what was done to the ledger: erasures, changes of policy, key rotations, repairs and drops.
 	Admin Family = "admin"
 	// Rollups holds hourly counts of activity.
 	Rollups Family = "rollups"
@@ -70,8 +70,8 @@ type Event struct {
 	ReasonCode       string           `json:"reasonCode,omitzero"       col:"reason_code"       in:"activity,decisions,admin"`
 	DeliveryKind     DeliveryKind     `json:"deliveryKind,omitzero"     col:"delivery_kind"     in:"activity"`
 	FailureStage     FailureStage     `json:"failureStage,omitzero"     col:"failure_stage"     in:"activity"`
-	// DurationMs of a finished run or tool action is the time since its start.
-	// The ledger fills it in, and OpenClaw's methods show it on messages only.
+	// DurationMs of a finished run or tool action is the time since its start, unless the
+	// source states it. The ledger fills it in, and OpenClaw's methods show it on messages only.
 	DurationMs  *int64 `json:"durationMs,omitzero"  col:"duration_ms"  in:"activity,progress"`
 	ResultCount *int64 `json:"resultCount,omitzero" col:"result_count" in:"activity"`
 
@@ -97,6 +97,10 @@ type Record struct {
 	// StartedAt is when the bound execution (for a message) or the owner (for a lifecycle) was created.
 	StartedAt Millis `col:"started_at" in:"activity,progress,decisions"`
 
+	// StartSequence is the sequence of the start that a finish is paired with, and Inferred what it has from there.
+	StartSequence int64    `col:"start_sequence" in:"activity"`
+	Inferred      Inferred `col:"inferred"       in:"activity"`
+
 	Coverage Coverage `col:"coverage_state" in:"executions,decisions"`
 	// Context is an [ExecutionContext] as JSON.
 	Context string `col:"context_json,unique" in:"executions"`
@@ -107,7 +111,7 @@ type Record struct {
 	// admin record acted on, or the family of an erased record.
 	Subject string `col:"subject" in:"decisions,admin,erased"`
 
-	// Count is how many records a rollup or an admin record stands for.
+	// Count is how many records a rollup or an admin record stands for. It is negative in a rollup that corrects earlier ones.
 	Count *int64 `col:"records" in:"admin,rollups"`
 	// DurationBucket is the histogram bucket of a rollup: see [BucketOf].
 	DurationBucket *int64 `col:"duration_bucket_ms" in:"rollups"`

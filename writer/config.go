@@ -62,7 +62,8 @@ type Config struct {
 	// Key is the text of a key file, to use instead of one.
 	Key string
 
-	// Retention is how long records are kept. The default is the ledger's own, or else 30 days.
+	// Retention is the policy of a ledger that this writer creates: 30 days by default. It lengthens the
+	// policy of another where the credentials may, and never shortens one: auditlake policy does that.
 	Retention time.Duration
 	// PublishAfter publishes rows to their day's partition at this age, without waiting for the day to end.
 	PublishAfter time.Duration
@@ -73,7 +74,8 @@ type Config struct {
 	QueueSize int
 	// Logger is told of failures in the background. The default is [slog.Default].
 	Logger *slog.Logger
-	// Now is [time.Now] by default.
+	// Now is [time.Now] by default. On S3, the store's clock takes over if Now is more
+	// than 15 minutes ahead of it, or if the default is as far behind.
 	Now func() time.Time
 }
 

@@ -74,7 +74,7 @@ type Token struct {
 	CreatedAt   schema.Millis `json:"createdAt"`
 }
 
-const unknown = "unknown"
+const unknown = schema.UnknownName
 
 func (in Event) redact(w *Writer, e *entry) error {
 	if w.config.Disabled {
@@ -103,11 +103,22 @@ func (in Event) redact(w *Writer, e *entry) error {
 		in.redactRunOrTool(e)
 	}
 	given.identify(e, idKey)
+	in.noteUnstated(e)
 	if e.SourceSequence == 0 {
 		e.SourceSequence = w.sourceSequence.Add(1)
 	}
 	e.Kind = cmp.Or(in.Kind, e.Kind)
 	return nil
+}
+
+// noteUnstated lets a finish take the tool and the agent that it does not name from its start.
+func (in *Event) noteUnstated(e *entry) {
+	if e.Action == schema.ToolFinished && in.ToolName == "" {
+		e.Inferred |= schema.InferredTool
+	}
+	if (e.Action == schema.ToolFinished || e.Action == schema.RunFinished) && in.AgentID == "" {
+		e.Inferred |= schema.InferredAgent
+	}
 }
 
 // trim removes the space around ids, which filters could otherwise never match. A channel and

@@ -38,6 +38,7 @@ type Writer struct {
 // that has none yet. A writer that lacks the ledger's key still opens: it logs
 // that, rejects messages and identities with [ErrWrongKey], and stores the rest.
 func Open(ctx context.Context, config Config) (*Writer, error) {
+	backdated := config.Now != nil
 	err := config.normalize()
 	if err == nil && config.Backend == nil {
 		config.Backend, err = objstore.Open(ctx, config.Store)
@@ -46,11 +47,14 @@ func Open(ctx context.Context, config Config) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{
-		config:  config,
-		ledger:  ledger.New(config.Backend, ledger.Options{Now: config.Now, Retention: config.Retention, PublishAfter: config.PublishAfter}),
+		config: config,
+		ledger: ledger.New(config.Backend, ledger.Options{
+			Now: config.Now, Backdated: backdated, Retention: config.Retention, PublishAfter: config.PublishAfter, Log: config.Logger,
+		}),
 		queue:   newQueue(config.QueueSize),
 		closing: make(chan struct{}), maintained: make(chan struct{}),
 	}
+	w.config.Now = w.ledger.Now // which a wrong clock does not mislead
 	if err := w.ledger.Prepare(ctx); err != nil {
 		return nil, err
 	}

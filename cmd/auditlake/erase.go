@@ -49,7 +49,11 @@ Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 				}
 			}
 			selection.SessionKeys, selection.RunIDs = spellings(selection.SessionKeys), spellings(selection.RunIDs)
-			l, err := openLedger(ctx, s)
+			open := openForUpkeep
+			if dryRun {
+				open = openLedger
+			}
+			l, err := open(command, s)
 			if err == nil && len(raw.ids) > 0 {
 				selection.Pseudonyms, err = raw.pseudonyms(command, l, s)
 			}
@@ -60,7 +64,7 @@ Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 			done := showWorking(command, "Searching and erasing")
 			if dryRun {
 				counts, err = l.Find(ctx, selection)
-			} else if err = l.Prepare(ctx); err == nil {
+			} else {
 				counts, err = l.Erase(ctx, selection, by)
 			}
 			if done(); err != nil && len(counts) > 0 {

@@ -82,7 +82,7 @@ func openExportSource(command *cobra.Command, s *settings.Settings) (export.Sour
 			return from.call(ctx, schema.MethodSearch, params)
 		}), from.close, nil
 	}
-	l, err := openLedger(command.Context(), s)
+	l, err := openLedger(command, s)
 	if err != nil {
 		return nil, nil, err
 	}

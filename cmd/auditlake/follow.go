@@ -87,7 +87,7 @@ func (f *following) run(command *cobra.Command) error {
 
 func (f *following) mirror(command *cobra.Command, source follow.Source) error {
 	ctx, log := command.Context(), newLogger(command.ErrOrStderr())
-	store, err := openStore(ctx, f.Settings)
+	store, err := openStore(command, f.Settings)
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,7 @@ func openSink(command *cobra.Command, s *settings.Settings) (sink ingest.Sink, c
 		}, err
 	}
 	ctx := command.Context()
-	store, err := openStore(ctx, s)
+	store, err := openStore(command, s)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -54,6 +54,7 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 		}},
 		{"Look after:", []*cobra.Command{
 			newStatusCommand(),
+			newPolicyCommand(),
 			newMaintainCommand(),
 			newVerifyCommand(),
 			newRepairCommand(),
@@ -87,7 +88,7 @@ func completeChoices(command *cobra.Command) {
 }
 
 // release is the newest entry of the changelog.
-const release = "0.1.0"
+const release = "0.2.0-dev"
 
 // buildVersion adds the commit to the release, if Go has recorded one.
 func buildVersion() string {

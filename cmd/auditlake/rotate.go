@@ -21,7 +21,7 @@ With AUDITLAKE_KEY set, no file is changed: its first key becomes the ledger's.`
 		Example: "  auditlake rotate-key --store ledger",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			l, err := openForUpkeep(command.Context(), s)
+			l, err := openForUpkeep(command, s)
 			if err != nil {
 				return err
 			}

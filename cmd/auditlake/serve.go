@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/auditlake/auditlake/internal/ingest"
+	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/internal/server"
@@ -98,7 +99,7 @@ func (s *serving) run(command *cobra.Command, listener *server.Listener) (err er
 	if remote {
 		err = s.forward()
 	} else {
-		err = s.answer(ctx)
+		err = s.answer(command)
 	}
 	if err != nil {
 		return err
@@ -148,8 +149,9 @@ func (s *serving) forward() error {
 }
 
 // answer serves the store, and records into it if there is a write token.
-func (s *serving) answer(ctx context.Context) error {
-	store, err := openStore(ctx, s.Settings)
+func (s *serving) answer(command *cobra.Command) error {
+	ctx := command.Context()
+	store, err := openStore(command, s.Settings)
 	if err != nil {
 		return err
 	}
@@ -178,18 +180,21 @@ func (s *serving) answer(ctx context.Context) error {
 		return nil
 	}
 	if err == nil && s.Maintenance != writer.MaintenanceOff {
-		s.maintainInBackground(ctx, store)
+		s.maintainInBackground(ctx, store, l)
+	} else if err == nil {
+		l.NoteRetentionOption(ctx)
 	}
 	return err
 }
 
 // maintainInBackground opens a writer that records nothing, for its hourly maintenance. Read-only credentials still serve.
-func (s *serving) maintainInBackground(ctx context.Context, store objstore.Store) {
+func (s *serving) maintainInBackground(ctx context.Context, store objstore.Store, l *ledger.Ledger) {
 	s.Enabled = false
 	open := sync.OnceValue(func() *writer.Writer {
 		w, err := writer.Open(ctx, s.Writer(store, s.log))
 		if err != nil && ctx.Err() == nil {
 			s.log.Warn("this server does no maintenance", "error", err)
+			l.NoteRetentionOption(ctx)
 		}
 		return w
 	})

@@ -19,8 +19,10 @@ import (
 
 var errNoLedger = errors.New("there is no ledger")
 
-func openStore(ctx context.Context, s *settings.Settings) (objstore.Store, error) {
-	store, err := objstore.Open(ctx, s.Store)
+// openStore also has the ledger's warnings go to the command's standard error.
+func openStore(command *cobra.Command, s *settings.Settings) (objstore.Store, error) {
+	s.Log = newLogger(command.ErrOrStderr())
+	store, err := objstore.Open(command.Context(), s.Store)
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -28,22 +30,34 @@ func openStore(ctx context.Context, s *settings.Settings) (objstore.Store, error
 }
 
 // openLedger opens a ledger that must exist, so that a mistyped store is not taken for an empty one.
-func openLedger(ctx context.Context, s *settings.Settings) (*ledger.Ledger, error) {
-	store, err := openStore(ctx, s)
+func openLedger(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
+	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
 	l := s.Ledger(store)
-	return l, mustExist(ctx, l, s)
+	return l, readyToRead(command.Context(), l, s)
 }
 
 // openForUpkeep opens an existing ledger in order to change it.
-func openForUpkeep(ctx context.Context, s *settings.Settings) (*ledger.Ledger, error) {
-	l, err := openLedger(ctx, s)
+func openForUpkeep(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
+	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
-	return l, l.Prepare(ctx)
+	l := s.Ledger(store)
+	if err := mustExist(command.Context(), l, s); err != nil {
+		return nil, err
+	}
+	return l, l.Prepare(command.Context())
+}
+
+func readyToRead(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
+	err := mustExist(ctx, l, s)
+	if err == nil {
+		l.NoteRetentionOption(ctx)
+	}
+	return err
 }
 
 func mustExist(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
@@ -97,7 +111,7 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 	} else if remote {
 		return remoteSource(s)
 	}
-	store, err := openStore(command.Context(), s)
+	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +119,7 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 	reader := service.NewReader(l, s)
 	exists := make(chan error, 1)
 	go func() {
-		exists <- mustExist(command.Context(), l, s)
+		exists <- readyToRead(command.Context(), l, s)
 		close(exists)
 	}()
 	return &source{reader.Methods(), func() error { return <-exists }, func() { _ = reader.Close() }}, nil

@@ -59,7 +59,7 @@ func newSQLCommand() *cobra.Command {
 					return err
 				}
 			}
-			l, err := openLedger(ctx, s)
+			l, err := openLedger(command, s)
 			if err == nil && (after != nil || before != nil) {
 				err = noteExpired(ctx, command.ErrOrStderr(), l, times)
 			}

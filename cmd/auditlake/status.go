@@ -10,6 +10,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -23,7 +24,7 @@ func newStatusCommand() *cobra.Command {
   auditlake status --store ledger --json | jq -r .digest >> digests.txt`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			l, err := openLedger(command.Context(), s)
+			l, err := openLedger(command, s)
 			if err != nil {
 				return err
 			}
@@ -52,9 +53,12 @@ func printStatus(out io.Writer, status *ledger.Status) error {
 	table := newColumns(out)
 	table.row("Commits", humanize.Comma(status.Commits))
 	table.row("Last commit", when(status.LastCommitAt))
-	table.row("Retention", settings.FormatDuration(status.Retention()))
+	table.row("Retention", timetext.FormatDuration(status.Retention()))
 	table.row("Key", status.KeyID)
 	table.row("Digest", status.Digest)
+	if status.DeferredUntil != 0 {
+		table.row("Warning", deferralNote(status.DeferredUntil))
+	}
 	if status.Erasing {
 		table.row("Warning", "an erasure is unfinished: run auditlake maintain")
 	}

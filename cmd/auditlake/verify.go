@@ -61,7 +61,7 @@ With a digest that status printed earlier, also prove that the history behind it
 
 // openDamaged opens a ledger whose marker may be among the damage.
 func openDamaged(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
-	store, err := openStore(command.Context(), s)
+	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}

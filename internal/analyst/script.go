@@ -42,7 +42,6 @@ var viewName = regexp.MustCompile(`(?i)\b(?:` + strings.Join(Views, "|") + `)\b`
 func (s Script) mayRead(view string) bool {
 	named := viewName.FindAllString(s.setup+s.query, -1)
 	return slices.ContainsFunc(named, func(name string) bool {
-		name = strings.ToLower(name)
-		return name == view || view == "activity" && (name == "runs" || name == "tool_calls")
+		return strings.EqualFold(name, view)
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Views lists the views, each after those that it reads.
+// Views lists the views.
 var Views = []string{"activity", "executions", "progress", "decisions", "admin", "rollups", "runs", "tool_calls"}
 
 // A source is some parts of one family.
@@ -27,9 +27,9 @@ type scanner func(source) string
 func definition(name string, v *ledger.View, times stats.Range, scan scanner) string {
 	switch family := schema.Family(name); name {
 	case "runs":
-		return paired(schema.KindAgentRun, "origin, run_id")
+		return calls(v, schema.KindAgentRun, times, scan)
 	case "tool_calls":
-		return paired(schema.KindToolAction, "origin, run_id, tool_call_id, tool_name")
+		return calls(v, schema.KindToolAction, times, scan)
 	case "rollups":
 		hours := times.Hours()
 		return rows(family, v.Rollups(), hours, scan) + "\nUNION ALL BY NAME\n" + counted(rows(schema.Activity, stats.Uncounted(v), hours, scan))
@@ -59,9 +59,9 @@ func rows(family schema.Family, parts []*ledger.Part, times stats.Range, scan sc
 	return fmt.Sprintf("SELECT *, %s AS dt FROM (\n  %s\n) WHERE epoch_ms(occurred_at) BETWEEN %d AND %d", dayOf("occurred_at"), union, times.From, times.To)
 }
 
-// scanFiles reads files that have their family's columns. Their folders' names are not to become columns.
+// scanFiles reads files that have their family's columns, or those that it had in an older format. Their folders' names are not to become columns.
 func scanFiles(paths []string) string {
-	return "FROM read_parquet(" + duck.List(paths) + ", hive_partitioning = false)"
+	return "FROM read_parquet(" + duck.List(paths) + ", hive_partitioning = false, union_by_name = true)"
 }
 
 // scanStore reads parts where the store has them. A log object holds all families, and only the columns that its rows use.
@@ -71,7 +71,7 @@ func scanStore(root string) scanner {
 		for _, p := range slices.Backward(from.parts) {
 			if path := root + "/" + p.Key; p.InLog() {
 				commits = append(commits, path)
-			} else {
+			} else if p.Family != schema.Rollups || !p.Derived() {
 				files = append(files, path)
 			}
 		}
@@ -100,32 +100,6 @@ func counted(activity string) string {
 	}
 	return "SELECT to_timestamp(epoch_ms(occurred_at) // 3600000 * 3600) AS occurred_at, dt, " + dimensions + "count(*) AS records,\n" +
 		"  " + stats.DurationBucket + " AS duration_bucket_ms\nFROM (" + activity + ") GROUP BY ALL"
-}
-
-// pairs matches starts and finishes as brackets are matched. At one depth they
-// take turns, so a start's finish is the next row, and a finish with no row before it has no start.
-const pairs = `SELECT {key},
-  agent_id,
-  coalesce(session_key, if(starts, lead(session_key) OVER {pair}, NULL)) AS session_key,
-  coalesce(session_id, if(starts, lead(session_id) OVER {pair}, NULL)) AS session_id,
-  if(starts, occurred_at, NULL) AS started_at,
-  if(starts, lead(occurred_at) OVER {pair}, occurred_at) AS finished_at,
-  if(starts, epoch_ms(lead(occurred_at) OVER {pair}) - epoch_ms(occurred_at), duration_ms) AS duration_ms,
-  coalesce(if(starts, lead(status) OVER {pair}, NULL), status) AS status,
-  if(starts, lead(error_code) OVER {pair}, error_code) AS error_code,
-  dt
-FROM (
-  SELECT *, status = 'started' AS starts,
-    sum(if(status = 'started', 1, -1)) OVER (PARTITION BY {key} ORDER BY {order} ROWS UNBOUNDED PRECEDING) + if(status = 'started', 0, 1) AS depth
-  FROM activity WHERE kind = {kind}
-)
-WINDOW {pair} AS (PARTITION BY {key}, depth ORDER BY {order})
-QUALIFY starts OR row_number() OVER {pair} = 1`
-
-func paired(kind schema.Kind, key string) string {
-	// DuckDB lets no two windows share a name, even in different views.
-	return strings.NewReplacer("{key}", key, "{pair}", string(kind)+"_pair",
-		"{order}", "occurred_at, source_sequence, sequence", "{kind}", duck.Quote(string(kind))).Replace(pairs)
 }
 
 const useUTC = "SET TimeZone = 'UTC';\n"

@@ -35,7 +35,7 @@ func Fill(ctx context.Context, folder string, config sample.Config) error {
 	if err != nil {
 		return err
 	}
-	l := ledger.New(store, ledger.Options{Now: func() time.Time { return config.To }})
+	l := ledger.New(store, ledger.Options{Now: func() time.Time { return config.To }, DeleteNow: true})
 	entries, err := os.ReadDir(folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -22,7 +22,8 @@ const (
 	// DefaultInterval is the pause between two looks at the source.
 	DefaultInterval = time.Second
 
-	closeTimeout = 30 * time.Second
+	// stopTimeout can be short, since only a checkpoint is left to write once a follower has been told to stop.
+	stopTimeout = 3 * time.Second
 )
 
 // Source is a [Database] or a [Gateway]. It serves one [Follower].
@@ -80,7 +81,7 @@ func New(source Source, config writer.Config) *Follower {
 	}
 	return &Follower{
 		source: source, config: config, log: config.Logger,
-		reader:       ledger.New(config.Backend, ledger.Options{Now: config.Now, Retention: config.Retention}),
+		reader:       ledger.New(config.Backend, ledger.Options{Now: config.Now}),
 		storeOutage:  retry.Outage{Log: config.Logger, Began: "waiting for the store", Ended: "the store is back"},
 		sourceOutage: retry.Outage{Log: config.Logger, Began: "waiting for the source", Ended: "the source is back"},
 	}
@@ -143,9 +144,13 @@ func (f *Follower) session(ctx context.Context, work func() error) (err error) {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-		defer cancel()
-		err = errors.Join(err, f.writer.Load().Close(ctx))
+		closing := ctx
+		if ctx.Err() != nil {
+			var cancel context.CancelFunc
+			closing, cancel = context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+			defer cancel()
+		}
+		err = errors.Join(err, f.writer.Load().Close(closing))
 	}()
 	if err := f.withView(ctx, func(v *ledger.View) error {
 		f.marks = parseMarks(v.Positions[f.positionName()])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/follow"
 	"github.com/auditlake/auditlake/internal/follow/followtest"
+	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -123,7 +124,7 @@ func TestRowsPassedOverAsExpiredComeWithALongerRetention(t *testing.T) {
 	addRun(db, "old")
 	g.add(2, schema.KindAgentRun)
 	g.clock.Advance(5 * day)
-	g.retention = 3 * day
+	require.NoError(t, g.ledger().SetRetention(t.Context(), ledger.PolicyChange{Retention: 3 * day, MayShorten: true}))
 	require.Equal(t, follow.Report{Expired: recordsPerRun - 1}, g.rig.once(db)) // an expired owner is not counted
 	require.Equal(t, follow.Report{Expired: 2}, g.once())
 	g.retention = 30 * day
@@ -136,7 +137,7 @@ func TestADamagedFileOfDecisionsDoesNotEndAFollower(t *testing.T) {
 	r := newRig(t)
 	db := r.database()
 	addRun(db, "old")
-	r.once(db)
+	first := r.once(db)
 	r.clock.Advance(3 * day)
 	_, err := r.ledger().Maintain(t.Context())
 	require.NoError(t, err)
@@ -146,8 +147,8 @@ func TestADamagedFileOfDecisionsDoesNotEndAFollower(t *testing.T) {
 	require.NoError(t, r.store.Delete(t.Context(), files[0].Key))
 
 	db.Exec("DELETE FROM task_runs")
-	addEvents(db, 2)
-	require.Equal(t, follow.Report{Stored: 2}, r.once(db))
+	addRun(db, "new")
+	require.Equal(t, first, r.once(db))
 	require.Equal(t, 1, r.logged("a damaged file of the ledger is passed over"))
 }
 

@@ -135,17 +135,13 @@ func (d *decoder) decode(r record) (writer.Input, error) {
 		return d.finish(event, "occurredAt", err)
 	case typeAgent:
 		event, err := unwrap[agentEvent](d, r, "event")
-		return d.finish(event.project(), "ts", err)
+		return d.finishStreamed(event.project(), err)
 	case typeTool:
 		event, err := unwrap[toolEvent](d, r, "event")
 		if err == nil {
 			err = event.check()
 		}
-		input, err := d.finish(event.project(), "ts", err)
-		if projected, ok := input.(*writer.Event); ok {
-			limitToolName(projected) // after finish, whose id is made from the name as it was given
-		}
-		return input, err
+		return d.finishStreamed(event.project(), err)
 	case typeIdentity:
 		identity, err := unwrap[writer.Identity](d, r, "envelope")
 		return identity, d.dated(identity.CreatedAt, "createdAt", err)
@@ -197,6 +193,15 @@ func (d *decoder) finish(event *writer.Event, timeField string, err error) (writ
 		event.SourceID = hex.EncodeToString(sum[:16])
 	}
 	return event, nil
+}
+
+// finishStreamed is finish for an event of OpenClaw's streams.
+func (d *decoder) finishStreamed(event *writer.Event, err error) (writer.Input, error) {
+	input, err := d.finish(event, "ts", err)
+	if input != nil {
+		applyOpenClawsRules(event) // after finish, whose id is made from the names as they were given
+	}
+	return input, err
 }
 
 // dropInapplicable names the identifiers that the writer does not keep for this sort of event.

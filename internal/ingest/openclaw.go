@@ -142,8 +142,14 @@ func (e *toolEvent) project() *writer.Event {
 	return event
 }
 
-// limitToolName applies OpenClaw's rule for names, which is narrower than the writer's.
-func limitToolName(event *writer.Event) {
+// applyOpenClawsRules names things as OpenClaw does: its rule for tool names is narrower than the writer's, and a finish takes no name from its start.
+func applyOpenClawsRules(event *writer.Event) {
+	if schema.Trim(event.AgentID) == "" {
+		event.AgentID, event.ActorType = schema.UnknownName, schema.ActorSystem
+	}
+	if event.Action == schema.ToolFinished && schema.Trim(event.ToolName) == "" {
+		event.ToolName = schema.UnknownName
+	}
 	if name := schema.Trim(event.ToolName); name != "" && !schema.IsCode(name) {
 		event.ToolName = "?" // no name by any rule, so the writer replaces and counts it
 	}

@@ -50,6 +50,7 @@ func fromEnvironment(ctx context.Context, log *slog.Logger) (f *Function, err er
 	if f.Settings, err = settings.FromEnvironment(); err != nil {
 		return nil, err
 	}
+	f.Settings.Log = log
 	if f.Store, err = objstore.Open(ctx, f.Settings.Store); err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ const (
 	Stored Fate = iota
 	// Duplicate means that the ledger has, or has erased, a record with the same id.
 	Duplicate
-	// Expired means that the record is older than retention.
+	// Expired means that the record is older than the retention, or of a day whose records have been deleted.
 	Expired
 	// Conflict means that the ledger has another context under the same execution id.
 	Conflict
@@ -61,14 +61,18 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
 	var fates []Fate
 	var drafted *entry
 	after, err := l.commit(ctx, func(v *View) (*entry, error) {
+		for i := range records { // an earlier draft may have paired them
+			records[i].Pair(&schema.Record{})
+		}
 		if batch.KeyID != "" && v.KeyID != "" && batch.KeyID != v.KeyID {
 			return nil, ErrWrongKey
 		}
-		if err := l.index.cover(ctx, v, records); err != nil {
+		l.finder.prune(v)
+		var fresh []*schema.Record
+		var err error
+		if fates, fresh, err = l.finder.deduplicate(ctx, v, records); err != nil {
 			return nil, err
 		}
-		var fresh []*schema.Record
-		fates, fresh = l.index.sift(v.Cutoff(), records)
 		positions := map[string]string{}
 		maps.Copy(positions, v.Positions)
 		maps.Copy(positions, batch.Positions)
@@ -79,27 +83,17 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
 			if batch.KeyID != "" {
 				drafted.State.KeyID = batch.KeyID
 			}
+			drafted.pairings, err = l.finder.pair(ctx, v, fresh)
 		}
-		return drafted, nil
+		return drafted, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if drafted != nil {
-		l.noteCommit(ctx, after)
-	}
-	return fates, nil
-}
-
-// noteCommit indexes a commit's rows while they are in memory, and decides whether this process should fold.
-func (l *Ledger) noteCommit(ctx context.Context, after *View) {
-	if l.committing.Acquire(ctx, 1) == nil {
-		l.index.learnCommit(after)
-		l.committing.Release(1)
-	}
-	if after.dueToFold() {
+	if drafted != nil && after.dueToFold() {
 		l.foldDue.Store(after.Number)
 	}
+	return fates, nil
 }
 
 // boundExposure writes a checkpoint in good time, before commits are refused for the lack of one.
@@ -113,7 +107,7 @@ func (l *Ledger) boundExposure(ctx context.Context) (err error) {
 	if !v.exposedFor(maxExposure - distrustAfter) {
 		return nil
 	}
-	return l.Checkpoint(ctx)
+	return l.compactAround(ctx)
 }
 
 // AdminRecord describes something that was done to the ledger, by whom, and to how many records.
@@ -129,7 +123,7 @@ func (l *Ledger) RotateKey(ctx context.Context, keyID, by string) error {
 	if err := l.boundExposure(ctx); err != nil {
 		return err
 	}
-	record := AdminRecord(l.options.Now(), schema.AdminKeyRotated, by, 0)
+	record := AdminRecord(l.Now(), schema.AdminKeyRotated, by, 0)
 	record.Subject = keyID
 	if _, err := l.commit(ctx, func(v *View) (*entry, error) {
 		if v.KeyID == keyID {
@@ -142,5 +136,5 @@ func (l *Ledger) RotateKey(ctx context.Context, keyID, by string) error {
 	}); err != nil {
 		return err
 	}
-	return l.Checkpoint(ctx)
+	return l.compactAround(ctx)
 }

@@ -22,7 +22,7 @@ func (v *View) next() *entry {
 	e := &entry{
 		Link: Link{
 			Number: v.Number + 1, At: v.ledger.now(), Prev: v.hash, PrevAt: v.At,
-			RetentionMs: cmp.Or(v.ledger.options.Retention.Milliseconds(), v.RetentionMs),
+			RetentionMs: v.Retention().Milliseconds(),
 		},
 		State: v.State,
 	}
@@ -33,7 +33,7 @@ func (v *View) next() *entry {
 		e.newEpoch()
 	}
 	if v.ID == "" {
-		e.State.ID, e.State.Format1Head = rand.Text(), v.Heads[schema.Activity]
+		e.State.ID, e.State.Format1Head, e.State.Closed = rand.Text(), v.Format1Sequence(), v.closedDays()
 	}
 	return e
 }
@@ -102,6 +102,11 @@ var (
 )
 
 func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, error) {
+	if v.Number == 0 && l.marker.Load() == nil { // the first commit takes its retention from there
+		if _, err := l.Exists(ctx); err != nil {
+			return nil, err
+		}
+	}
 	e, err := write(v)
 	if e == nil || err != nil {
 		return v, err
@@ -158,9 +163,7 @@ func (l *Ledger) commitEdit(ctx context.Context, base *View, change *edit, fill 
 		}
 		e := v.next()
 		e.Edit = change
-		if fill != nil {
-			fill(e)
-		}
+		fill(e)
 		return e, nil
 	})
 }

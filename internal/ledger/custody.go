@@ -18,6 +18,8 @@ type custody struct {
 	*Ledger
 	view  *View
 	parts map[Partition][]*Part
+	// expired holds the days whose rows need be nowhere.
+	expired Days
 
 	// reading guards the rest, and is held while the store answers.
 	reading  *semaphore.Weighted
@@ -34,9 +36,8 @@ var errOnlyCopy = errors.New("it holds records that no file of the ledger has, s
 
 // release returns nil if every row has expired, is in a file of the view, or was erased under a warrant.
 func (c *custody) release(ctx context.Context, key string, records []*schema.Record) error {
-	cutoff := c.view.deletionCutoff().Add(clockSpread) // a process with a faster clock may have expired the files
 	for _, r := range records {
-		if partitionOf(r).expiredAt(cutoff) {
+		if c.hasExpired(partitionOf(r)) {
 			continue
 		}
 		accounted, err := c.inFiles(ctx, r)
@@ -52,6 +53,8 @@ func (c *custody) release(ctx context.Context, key string, records []*schema.Rec
 	return nil
 }
 
+func (c *custody) hasExpired(p Partition) bool { return p.Family.Expires() && c.expired.Has(p.Day) }
+
 func (c *custody) releaseFile(ctx context.Context, key string, data []byte) error {
 	rows, _, err := table.Decode(data, parseKey(key).family)
 	if err != nil {
@@ -66,7 +69,9 @@ func (c *custody) inFiles(ctx context.Context, r *schema.Record) (bool, error) {
 			continue
 		}
 		rows, err := c.table(ctx, p)
-		if err != nil {
+		if c.view.Lapsed(p, err) {
+			return false, nil
+		} else if err != nil {
 			return false, err
 		}
 		if i, found := rows.Find(r.Sequence); found {

@@ -19,7 +19,7 @@ type Link struct {
 	Prev   Hash          `json:"prev,omitzero"`
 	// PrevAt tells a predecessor that has expired from one that is missing.
 	PrevAt schema.Millis `json:"prevAt,omitzero"`
-	// RetentionMs is the retention that a process last recorded, or zero.
+	// RetentionMs repeats the policy. Zero is the default.
 	RetentionMs int64   `json:"retentionMs,omitzero"`
 	Groups      []Group `json:"groups,omitzero"`
 	Lost        []Loss  `json:"lost,omitzero"`
@@ -70,7 +70,14 @@ type State struct {
 	Epoch string `json:"epoch"`
 	// Erasing is true from an erasure's commit until no object holds its rows.
 	Erasing bool `json:"erasing,omitzero"`
-	// ExpiredBefore is the day before which maintenance has removed records.
+	// PolicyHash is that of the policy.json that the commit follows, if there is one.
+	PolicyHash Hash `json:"policy,omitzero"`
+	// Closed holds the days whose records have been deleted. No record is stored for them again.
+	Closed   Days      `json:"closed,omitempty"`
+	Deferred *Deferral `json:"deferred,omitzero"`
+	// LapsedBefore is the first day that was retained when the policy was last lengthened. Lifecycle rules may have removed older commits.
+	LapsedBefore schema.Day `json:"lapsedBefore,omitzero"`
+	// ExpiredBefore is the day before which format 1 removed records.
 	ExpiredBefore schema.Day `json:"expiredBefore,omitzero"`
 	// Unfolded lists the commits whose rows are in no file yet.
 	Unfolded  []int64 `json:"unfolded,omitempty"`
@@ -84,6 +91,8 @@ type edit struct {
 	Remove []string `json:"remove,omitzero"`
 	Add    []*Part  `json:"add,omitzero"`
 }
+
+func (e *edit) isEmpty() bool { return len(e.Add)+len(e.Remove) == 0 }
 
 func (e *edit) replace(old []*Part, added ...*Part) {
 	for _, p := range old {
@@ -100,11 +109,11 @@ type entry struct {
 	State State `json:"state"`
 	Edit  *edit `json:"edit,omitzero"`
 
-	records []*schema.Record
+	records, pairings []*schema.Record
 }
 
 func (e *entry) encode() ([]byte, error) {
-	return table.EncodeMixed(e.records, string(marshal(e)))
+	return table.EncodeMixed(slices.Concat(e.records, e.pairings), string(marshal(e)))
 }
 
 func decodeEntry(number int64, data []byte) (*entry, error) {
@@ -113,6 +122,9 @@ func decodeEntry(number int64, data []byte) (*entry, error) {
 		return nil, damaged(logKey(number), err)
 	}
 	e := &entry{records: rows.Records()}
+	if first := slices.IndexFunc(e.records, func(r *schema.Record) bool { return r.Family == pairingFamily }); first >= 0 {
+		e.records, e.pairings = e.records[:first:first], e.records[first:]
+	}
 	switch err = json.Unmarshal([]byte(rows.Note), e); {
 	case err != nil:
 	case e.Link.Number != number:

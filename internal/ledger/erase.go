@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -76,7 +75,7 @@ func (x *eraser) matches(r *schema.Record) bool {
 }
 
 // search returns the parts that hold selected rows, and leaves those rows' tombstones in found.
-func (x *eraser) search(ctx context.Context, parts []*Part) ([]*Part, error) {
+func (x *eraser) search(ctx context.Context, v *View, parts []*Part) ([]*Part, error) {
 	// A run's messages can come before the row that ties the run to its session, so look again until nothing leads further.
 	for leads := -1; leads != len(x.runs)+len(x.contexts); {
 		if leads >= 0 {
@@ -88,7 +87,7 @@ func (x *eraser) search(ctx context.Context, parts []*Part) ([]*Part, error) {
 			return !read && x.mayBeIn(p)
 		})
 		found := map[Hash][]*schema.Record{}
-		if err := x.Scan(ctx, unread, func(p *Part, r *schema.Record) {
+		if err := v.scan(ctx, unread, func(p *Part, r *schema.Record) {
 			if x.matches(r) {
 				found[p.Hash] = append(found[p.Hash], tombstoneOf(r))
 			}
@@ -115,9 +114,8 @@ func (x *eraser) mayBeIn(p *Part) bool {
 
 // tombstoneOf is dated at the end of the row's day, so it lasts as long as a replay could be stored, and tells no more.
 func tombstoneOf(r *schema.Record) *schema.Record {
-	key := erasureKey(r)
 	return &schema.Record{
-		Family: schema.Erased, Event: schema.Event{EventID: hex.EncodeToString(key[:]), OccurredAt: r.OccurredAt.Day().End()},
+		Family: schema.Erased, Event: schema.Event{EventID: tombstoneID(r, r.EventID), OccurredAt: r.OccurredAt.Day().End()},
 		Subject: string(r.Family), ErasedSequence: r.Sequence, ErasedHash: rowHash(r).String(),
 	}
 }
@@ -130,16 +128,16 @@ func (x *eraser) counts(parts []*Part) Counts {
 	return counts
 }
 
-func erasable(v *View, parts []*Part) []*Part {
-	cutoff := v.deletionCutoff()
-	return where(parts, func(p *Part) bool { return slices.Contains(auditFamilies, p.Family) && !p.expiredAt(cutoff) })
+// erasable includes the rows that have expired and are not deleted yet, since a longer policy would bring those back.
+func erasable(parts []*Part) []*Part {
+	return where(parts, func(p *Part) bool { return slices.Contains(auditFamilies, p.Family) })
 }
 
 // Find counts the records that [Ledger.Erase] would erase.
 func (l *Ledger) Find(ctx context.Context, selection Selection) (counts Counts, err error) {
 	x := l.newEraser(selection)
 	err = l.WithView(ctx, func(v *View) error {
-		parts, err := x.search(ctx, erasable(v, v.parts()))
+		parts, err := x.search(ctx, v, erasable(v.parts()))
 		counts = x.counts(parts)
 		return err
 	})
@@ -154,7 +152,7 @@ func (l *Ledger) Erase(ctx context.Context, selection Selection, by string) (Cou
 	}
 	x, counts := l.newEraser(selection), Counts{}
 	if err := l.insist(ctx, func(v *View) error {
-		parts, err := x.search(ctx, erasable(v, v.files))
+		parts, err := x.search(ctx, v, erasable(v.files))
 		if err != nil || len(parts) == 0 {
 			return err
 		}
@@ -182,22 +180,18 @@ func (x *eraser) commitErasure(ctx context.Context, v *View, parts []*Part, by s
 	if err := x.writeWarrant(ctx, hashes); err != nil {
 		return err
 	}
-	cleaned := make([]*Part, len(parts))
-	if err := each(ctx, workers(), parts, func(ctx context.Context, i int, p *Part) (err error) {
-		cleaned[i], err = x.without(ctx, v, p)
-		return err
-	}); err != nil {
+	c := x.newCompactor(v, &pass{})
+	if err := each(ctx, workers(), parts, func(ctx context.Context, _ int, p *Part) error { return x.remove(ctx, c, p) }); err != nil {
+		clear(x.found) // some of it may have lapsed since
 		return err
 	}
 	// This comes first, since maintenance cannot finish it: a gateway could forge the commit that calls for it.
 	if err := x.deleteAside(ctx); err != nil {
 		return err
 	}
-	var change edit
-	change.replace(parts, where(cleaned, func(p *Part) bool { return p.Rows > 0 || p.Sealed() })...)
-	record := AdminRecord(x.options.Now(), schema.AdminErased, by, int64(len(tombstones)))
+	record := AdminRecord(x.Now(), schema.AdminErased, by, int64(len(tombstones)))
 	record.ReasonCode = x.basis()
-	_, err := x.commitEdit(ctx, v, &change, func(e *entry) {
+	_, err := c.commit(ctx, func(e *entry) {
 		e.add(tombstones...)
 		e.add(&record)
 		e.State.Erasing = true
@@ -206,23 +200,19 @@ func (x *eraser) commitErasure(ctx context.Context, v *View, parts []*Part, by s
 	return err
 }
 
-// without stages a part's file without the selected rows. A sealed file keeps its name, even with no row left.
-func (x *eraser) without(ctx context.Context, v *View, p *Part) (*Part, error) {
+// remove stages a part's file without the selected rows.
+func (x *eraser) remove(ctx context.Context, c *compactor, p *Part) error {
 	records, err := x.Records(ctx, p)
-	if err != nil {
-		return nil, err
+	if c.view.Lapsed(p, err) {
+		return errOvertaken
+	} else if err != nil {
+		return err
 	}
 	gone := map[int64]bool{}
 	for _, tombstone := range x.found[p.Hash] {
 		gone[tombstone.ErasedSequence] = true
 	}
-	records = slices.DeleteFunc(records, func(r *schema.Record) bool { return gone[r.Sequence] })
-	clean := *p
-	if clean.Rows, clean.Filter = len(records), filterOf(records); p.Sealed() {
-		clean.Target = publishedKey(p)
-	}
-	_, err = x.createOpen(ctx, v, &clean, records)
-	return &clean, err
+	return c.revise(ctx, p, records, slices.DeleteFunc(slices.Clone(records), func(r *schema.Record) bool { return gone[r.Sequence] }))
 }
 
 // deleteAside removes the objects that a repair set aside, since nobody can tell which rows they hold.

@@ -34,6 +34,9 @@ func (f Forgery) Drop(family schema.Family) []string {
 	return f.entry.Edit.Remove
 }
 
+// CloseDaysBefore calls the records of all earlier days deleted.
+func (f Forgery) CloseDaysBefore(day schema.Day) { f.Closed = Days{{0, day - 1}} }
+
 // Relist puts other descriptions in the place of a file's.
 func (f Forgery) Relist(file *Part, as ...*Part) { f.entry.Edit.replace([]*Part{file}, as...) }
 

@@ -96,8 +96,9 @@ func TestALongerRetentionIsNoFault(t *testing.T) {
 	r := varied(t, "second")
 	before := digestOf(t, r)
 	r.Advance(26 * day)
-	require.Positive(t, r.Tend().Expired)
+	require.Positive(t, r.DeleteExpired().Expired)
 	longer := r.Open(ledger.Options{Retention: 90 * day})
+	require.NoError(t, longer.Prepare(t.Context()))
 	_, err := longer.Maintain(t.Context())
 	require.NoError(t, err)
 	for _, digest := range []*ledger.Digest{nil, before, digestOf(t, r)} {
@@ -111,8 +112,11 @@ func TestVerifyNamesFilesThatAGatewayCallsExpiredAndRepairListsThem(t *testing.T
 	r := settled(t)
 	forge(t, r, func(f ledger.Forgery) {
 		f.Drop(schema.Activity)
-		f.ExpiredBefore = schema.MillisOf(r.Now()).Day()
+		f.CloseDaysBefore(schema.MillisOf(r.Now()).Day())
 	})
+	files := r.Keys("activity/")
+	r.Tend()
+	require.Equal(t, files, r.Keys("activity/"))
 	assert.Subset(t, r.Faults(nil), r.Keys("activity/"))
 	_, err := r.Open(ledger.Options{}).Rebuild(t.Context(), "operator", nil)
 	require.NoError(t, err)

@@ -4,16 +4,18 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
 )
 
 func sampleEntry() *entry {
-	v, _ := New(nil, Options{}).readCheckpoint(context.Background(), 0)
+	v, _ := New(storetest.NewMemory(time.Now), Options{}).readCheckpoint(context.Background(), 0)
 	p := describe([]*schema.Record{{Family: schema.Activity, Event: schema.Event{Sequence: 1, OccurredAt: 1, RunID: "run"}}})
 	p.Key = publishedKey(p)
 	e := v.next()
@@ -26,7 +28,7 @@ func FuzzCheckpoint(f *testing.F) {
 	e := sampleEntry()
 	f.Add((&View{Link: e.Link, State: e.State, hash: hashOf(e.Link), files: e.Edit.Add}).encodeCheckpoint())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		v, err := New(nil, Options{}).decodeCheckpoint(1, data)
+		v, err := New(storetest.NewMemory(time.Now), Options{}).decodeCheckpoint(1, data)
 		if err != nil {
 			require.ErrorContains(t, err, checkpointKey(1))
 			return
@@ -45,7 +47,7 @@ func FuzzCommit(f *testing.F) {
 		}
 		e, err := decodeEntry(1, data)
 		if err == nil {
-			empty, _ := New(nil, Options{}).readCheckpoint(t.Context(), 0)
+			empty, _ := New(storetest.NewMemory(time.Now), Options{}).readCheckpoint(t.Context(), 0)
 			_, err = empty.apply(e)
 		}
 		if err != nil {

@@ -43,8 +43,12 @@ func marshal[T any](value T) []byte {
 
 func hashOf[T any](value T) Hash { return sha256.Sum256(marshal(value)) }
 
-// rowHash covers a record's family and the name and value of each column that is not NULL.
+// rowHash covers a record's family and the name and value of each column that its source stated.
 func rowHash(r *schema.Record) Hash {
+	if r.StartSequence != 0 || r.Inferred != 0 {
+		stated := r.Stated()
+		r = &stated
+	}
 	text := append(make([]byte, 0, 1024), r.Family...)
 	for _, column := range r.Family.Columns() {
 		if column.Type != schema.Text {

@@ -12,6 +12,7 @@ import (
 // The layout of a ledger. Published files are under <family>/dt=<day>/.
 const (
 	markerKey        = "ledger.json"
+	policyKey        = "policy.json"
 	logFolder        = "log/"
 	checkpointFolder = "checkpoints/"
 	openFolder       = "open/"
@@ -19,6 +20,7 @@ const (
 	historyFolder    = "history/"
 	linksFolder      = historyFolder + "commits/"
 	warrantFolder    = historyFolder + "erasures/"
+	expiredDaysKey   = historyFolder + "expired.json"
 	asideFolder      = "aside/"
 )
 
@@ -57,6 +59,8 @@ type role int
 const (
 	foreign role = iota
 	markerRole
+	policyRole
+	expiredDaysRole
 	logRole
 	checkpointRole
 	openRole
@@ -76,8 +80,10 @@ type name struct {
 	number, last int64
 }
 
+func folderOf(key string) string { return key[:strings.LastIndex(key, "/")+1] }
+
 func parseKey(key string) name {
-	folder := key[:strings.LastIndex(key, "/")+1]
+	folder := folderOf(key)
 	fields := strings.FieldsFunc(key[len(folder):], func(r rune) bool { return r == '-' || r == '.' })
 	number := func(i int) int64 {
 		if i >= len(fields) {
@@ -90,6 +96,10 @@ func parseKey(key string) name {
 	switch {
 	case key == markerKey:
 		n.role = markerRole
+	case key == policyKey:
+		n.role = policyRole
+	case key == expiredDaysKey:
+		n.role = expiredDaysRole
 	case strings.HasPrefix(key, asideFolder):
 		n.role = asideRole
 	case key == logKey(n.number) && n.number > 0:

@@ -11,17 +11,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -29,7 +27,7 @@ import (
 const day = 24 * time.Hour
 
 const (
-	// DefaultRetention applies until a process with another setting records it in the ledger.
+	// DefaultRetention is the policy of a ledger that is created with no other.
 	DefaultRetention = 30 * day
 	// MaxFuture is how far ahead of the clock a record may be dated.
 	MaxFuture = day
@@ -44,8 +42,14 @@ const (
 type Options struct {
 	// Now is the wall clock. Nil means time.Now.
 	Now func() time.Time
-	// Retention is how long records are kept. Zero means what the ledger has recorded.
+	// Backdated lets Now be far behind the store's clock, as it is on purpose in a program that acts out the past.
+	Backdated bool
+	// Retention, if set, is the policy of a ledger that [Ledger.Prepare] creates, and lengthens that of another. It never shortens one.
 	Retention time.Duration
+	// DeleteNow has maintenance delete whatever has expired, without the week in which a mistake can be taken back.
+	DeleteNow bool
+	// Log is told of what an operator should know, and nothing else will tell. It may be nil.
+	Log *slog.Logger
 	// PublishAfter publishes an open day's rows once they are this old. Zero waits for the day to close.
 	PublishAfter time.Duration
 }
@@ -58,20 +62,27 @@ type Ledger struct {
 	viewMu  sync.Mutex
 	current *View
 
-	// refreshing admits one refresh at a time; refreshed is the number of the last that succeeded.
+	// refreshing admits one refresh at a time; refreshed is the number of the last whose result
+	// its waiters share: a view, or unanswered, which each of them would otherwise wait as long for again.
 	refreshing *semaphore.Weighted
 	refreshes  atomic.Int64
 	refreshed  int64
+	unanswered error
 
-	// committing admits one commit at a time, and guards index and turns.
+	// committing admits one commit at a time, and guards finder and turns.
 	committing *semaphore.Weighted
-	index      index
+	finder     *finder
 	turns      turns
 
 	// folding keeps a process from racing itself to fold.
 	folding *semaphore.Weighted
 	// foldDue is the number of a commit that called for a fold, or zero.
 	foldDue atomic.Int64
+
+	// marker is ledger.json, once that has been read. It never changes.
+	marker atomic.Pointer[marker]
+	// noted is true once the process has said that its retention setting has no effect.
+	noted atomic.Bool
 }
 
 // New returns a handle on the ledger in a store. It makes no request.
@@ -79,64 +90,27 @@ func New(store objstore.Store, options Options) *Ledger {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	return &Ledger{
-		store: store, options: options,
+		store: store, options: options, finder: newFinder(),
 		refreshing: semaphore.NewWeighted(1), committing: semaphore.NewWeighted(1), folding: semaphore.NewWeighted(1),
 	}
 }
 
-// now is the wall clock, which unlike Go's monotonic one goes on while a process is frozen.
-func (l *Ledger) now() schema.Millis { return schema.MillisOf(l.options.Now()) }
+// maxSkew is as far as S3 lets a signer's clock stray from its own.
+const maxSkew = 15 * time.Minute
 
-type marker struct {
-	Format int `json:"format"`
+// Now is the wall clock, which unlike Go's monotonic one goes on while a process is frozen.
+// If the store has a clock, and they are further apart than S3 allows, it is the store's that counts.
+func (l *Ledger) Now() time.Time {
+	now := l.options.Now()
+	if stores := l.store.Time(); !stores.IsZero() && (now.Sub(stores) > maxSkew || stores.Sub(now) > maxSkew && !l.options.Backdated) {
+		return stores
+	}
+	return now
 }
 
-// Prepare marks the store as a ledger. It refuses a server that ignores
-// If-None-Match, on which two writers would both believe that they had committed.
-func (l *Ledger) Prepare(ctx context.Context) error {
-	exists, err := l.Exists(ctx)
-	if err == nil && !exists {
-		err = l.CheckVacant(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	for range 2 {
-		err := l.store.Create(ctx, markerKey, marshal(marker{table.Format}))
-		if errors.Is(err, objstore.ErrExists) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return errors.New("this server overwrote an object despite If-None-Match, so it would fork the ledger: " +
-		"use S3, a recent MinIO or another store with conditional writes")
-}
-
-// ErrOccupied keeps a mistyped store from starting a ledger among someone else's files.
-var ErrOccupied = retry.Permanent(errors.New("the store holds other files and no ledger: give a ledger a new or empty folder or prefix of its own"))
-
-// CheckVacant returns [ErrOccupied] unless a ledger may be started in the store.
-func (l *Ledger) CheckVacant(ctx context.Context) error {
-	objects, err := l.store.List(ctx, "", "", 100)
-	if slices.ContainsFunc(objects, func(o objstore.Object) bool { return !isLitter(o) && parseKey(o.Key).role == foreign }) {
-		return ErrOccupied
-	}
-	return err
-}
-
-// Exists reports whether a writer has ever opened the store.
-func (l *Ledger) Exists(ctx context.Context) (bool, error) {
-	data, err := l.store.Get(ctx, markerKey)
-	if errors.Is(err, objstore.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	var found marker
-	return true, damaged(markerKey, cmp.Or(json.Unmarshal(data, &found), table.CheckFormat(found.Format)))
-}
+func (l *Ledger) now() schema.Millis { return schema.MillisOf(l.Now()) }
 
 // DamageError names an object that is missing or is not what the ledger recorded.
 type DamageError struct {
@@ -161,9 +135,6 @@ func (e *DamageError) Unwrap() error { return e.Cause }
 // Permanent reports that waiting mends no damage.
 func (*DamageError) Permanent() bool { return true }
 
-// Missing reports whether the object is gone, which is no fault once its rows have expired.
-func (e *DamageError) Missing() bool { return errors.Is(e.Cause, errMissing) }
-
 var errMissing = errors.New("it is missing")
 
 func damaged(key string, cause error) error {
@@ -176,6 +147,12 @@ func damaged(key string, cause error) error {
 func isDamage(err error) bool {
 	_, is := errors.AsType[*DamageError](err)
 	return is
+}
+
+// isMendable is true of damage, and false of an object that is only too new to be read.
+func isMendable(err error) bool {
+	damage, is := errors.AsType[*DamageError](err)
+	return is && !damage.isNewerFormat()
 }
 
 // get fetches an object that must exist.
@@ -193,6 +170,19 @@ func (l *Ledger) put(ctx context.Context, key string, data []byte) error {
 		return err
 	}
 	return nil
+}
+
+// replaceObject swaps an object's content, or creates it if old is nil.
+func (l *Ledger) replaceObject(ctx context.Context, key string, old, data []byte) (err error) {
+	if old == nil {
+		err = l.store.Create(ctx, key, data)
+	} else {
+		err = l.store.Swap(ctx, key, old, data)
+	}
+	if errors.Is(err, objstore.ErrExists) || errors.Is(err, objstore.ErrChanged) || errors.Is(err, objstore.ErrNotFound) {
+		return errOvertaken
+	}
+	return err
 }
 
 // each runs do for every item, up to limit at once, and returns the first error.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -219,21 +220,6 @@ func TestPublishAfterDoesNotWaitForTheDayToClose(t *testing.T) {
 	assert.Len(t, r.Keys("activity/"), 1)
 }
 
-func TestDefaultSettingsNeverShortenARecordedRetention(t *testing.T) {
-	r := ledgertest.New(t)
-	appendTo(t, r.Open(ledger.Options{Retention: 90 * day}), r.Event("old", 60*day), r.Event("recent", 10*day))
-	r.Tend()
-	assert.Equal(t, []string{"old", "recent"}, runs(t, r))
-}
-
-func TestAGatewayCannotMakeMaintenanceDelete(t *testing.T) {
-	r := ledgertest.New(t)
-	r.Write(r.Event("history", 10*day))
-	appendTo(t, r.Open(ledger.Options{Retention: time.Hour}), r.Event("now", 0))
-	r.Tend()
-	assert.Len(t, r.Keys("activity/"), 1)
-}
-
 func TestTheLogStaysADayAfterItIsFolded(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("a", 0))
@@ -316,5 +302,40 @@ func TestASealThatOutlivesTheCommitsBeforeItKeepsItsRollups(t *testing.T) {
 	}
 	r.Tend()
 	assert.Len(t, r.Keys("rollups/"), 1)
+	assert.Empty(t, r.Faults(nil))
+}
+
+func TestADamagedFileStopsNoRecording(t *testing.T) {
+	for _, folder := range []string{"activity/", "open/activity/", "executions/", "erased/", "rollups/"} {
+		for _, content := range [][]byte{nil, []byte("torn")} {
+			r := varied(t, "second")
+			key := r.Keys(folder)[0]
+			overwrite(t, r, key, content)
+			for _, pause := range []time.Duration{0, 14 * time.Hour, day} {
+				r.Advance(pause)
+				l := r.Open(ledger.Options{})
+				require.NoError(t, l.Prepare(t.Context()))
+				for _, run := range []string{"first", "open", "new"} {
+					records := []schema.Record{r.Event(run, 0), r.Execution("first", fmt.Sprint(run, pause), 0)}
+					assert.Equal(t, []ledger.Fate{ledger.Stored, ledger.Stored}, appendTo(t, l, records...), key)
+				}
+			}
+			if _, err := r.Maintain(t.Context()); err != nil {
+				require.ErrorContains(t, err, key)
+			}
+			v, err := r.View(t.Context())
+			require.NoError(t, err)
+			assert.Empty(t, v.Unfolded, "compaction goes around it")
+			assert.Contains(t, r.Faults(nil), key)
+		}
+	}
+}
+
+func TestWhatDesktopsLeaveIsNoFault(t *testing.T) {
+	r := varied(t, "second")
+	for _, key := range []string{"Thumbs.db", "log/desktop.ini", "activity_$folder$", "checkpoints/._9999.json", "activity/dt=2027-01-01/.DS_Store", "history/erasures/Thumbs.db"} {
+		overwrite(t, r, key, []byte("theirs"))
+	}
+	r.Tend()
 	assert.Empty(t, r.Faults(nil))
 }

@@ -25,9 +25,9 @@ func (p Partition) compare(q Partition) int {
 	return cmp.Or(cmp.Compare(p.Family, q.Family), cmp.Compare(p.Day, q.Day))
 }
 
-// expiredAt reports whether every row that the partition can hold is older than the cutoff.
-func (p Partition) expiredAt(cutoff schema.Millis) bool {
-	return p.Family.Expires() && p.Day.End() < cutoff
+// expiresBefore reports whether the partition has expired once a day is the first that is retained.
+func (p Partition) expiresBefore(retained schema.Day) bool {
+	return p.Family.Expires() && p.Day < retained
 }
 
 func sortedPartitions[V any](m map[Partition]V) []Partition {
@@ -66,17 +66,29 @@ type Part struct {
 	Key string `json:"key"`
 	// Target is the name under which a sealed file is to be published.
 	Target string `json:"target,omitzero"`
+	// Replaces says that an older version is under that name, which only maintenance may overwrite.
+	Replaces bool `json:"replaces,omitzero"`
 	// Hash identifies the content: it is the checksum of a file, and the group hash of unfolded rows.
 	Hash   Hash          `json:"hash"`
 	Bytes  int           `json:"bytes"`
 	Oldest schema.Millis `json:"oldest"`
 	Newest schema.Millis `json:"newest"`
-	Filter Filter        `json:"filter,omitzero"`
+	// Format1Filter is no longer read, but the hash of a list of files covers it.
+	Format1Filter []byte  `json:"filter,omitzero"`
+	Filter        *Filter `json:"ids,omitzero"`
+	// OuterStarts spans the sequences of the starts that the part's finishes name and that are in other parts.
+	OuterStarts sequences `json:"outerStarts,omitzero"`
 
 	// commit is the number of the commit that unfolded rows came in, and records are those rows.
 	commit  int64
 	records []*schema.Record
+	// pairings are those that the log has for the part's rows. They apply to the file that original describes.
+	pairings pairings
+	original *Part
 }
+
+// Derived reports whether the part's rows follow from its object and the log, and so are in no object as they are.
+func (p *Part) Derived() bool { return p.original != nil }
 
 // InLog reports whether the part's rows are only in the log, so that it is no file of its own.
 func (p *Part) InLog() bool { return p.commit != 0 }
@@ -91,11 +103,46 @@ func (p *Part) isSummary() bool { return strings.HasPrefix(p.Key, summaryFolder)
 
 // describe needs at least one record.
 func describe(records []*schema.Record) *Part {
-	p := &Part{Span: spanOf(records), Oldest: records[0].OccurredAt, Filter: filterOf(records)}
+	p := &Part{Span: spanOf(records), Oldest: records[0].OccurredAt}
 	for _, r := range records {
 		p.Oldest, p.Newest = min(p.Oldest, r.OccurredAt), max(p.Newest, r.OccurredAt)
 	}
-	return p
+	return p.holding(records)
+}
+
+// holding describes another version of the part, with the same ranges.
+func (p *Part) holding(records []*schema.Record) *Part {
+	other := &Part{Span: p.Span, Oldest: p.Oldest, Newest: p.Newest}
+	if other.Rows = len(records); p.Family != schema.Rollups {
+		other.Filter = filterOf(records)
+	}
+	for _, r := range records {
+		if r.StartSequence != 0 && indexOf(records, r.StartSequence) < 0 {
+			other.OuterStarts = other.OuterStarts.with(r.StartSequence)
+		}
+	}
+	return other
+}
+
+// indexOf finds a sequence among records that are sorted by it, or returns -1.
+func indexOf(records []*schema.Record, sequence int64) int {
+	i, found := slices.BinarySearchFunc(records, sequence, func(r *schema.Record, s int64) int { return cmp.Compare(r.Sequence, s) })
+	if !found {
+		return -1
+	}
+	return i
+}
+
+// sequences is a range that includes both its ends. The zero value holds no sequence.
+type sequences struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+func (s sequences) has(sequence int64) bool { return s.First <= sequence && sequence <= s.Last }
+
+func (s sequences) with(sequence int64) sequences {
+	return sequences{min(cmp.Or(s.First, sequence), sequence), max(s.Last, sequence)}
 }
 
 // encode makes records the content of the part.
@@ -109,8 +156,12 @@ var errOtherFile = errors.New("it is not the file that the ledger recorded")
 
 // Fetch returns a part as a checked Parquet file with its family's columns.
 func (l *Ledger) Fetch(ctx context.Context, p *Part) ([]byte, error) {
-	if p.InLog() {
-		data, _, err := table.Encode(p.Family.Columns(), p.records, "")
+	if p.InLog() || p.Derived() {
+		records, err := l.Records(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		data, _, err := table.Encode(p.Family.Columns(), records, "")
 		return data, err
 	}
 	data, err := l.fetchUnchecked(ctx, p)
@@ -142,8 +193,9 @@ func (p *Part) check(sum Hash, err error) error {
 // Read returns the rows of a part. A [DamageError] may only mean that a newer
 // commit has replaced the part: see [Ledger.WithView].
 func (l *Ledger) Read(ctx context.Context, p *Part) (*table.Table, error) {
-	if p.InLog() {
-		return table.Of(p.Family, p.records), nil
+	if p.InLog() || p.Derived() {
+		records, err := l.Records(ctx, p)
+		return table.Of(p.Family, records), err
 	}
 	data, err := l.fetchUnchecked(ctx, p)
 	if err != nil {
@@ -156,10 +208,13 @@ func (l *Ledger) Read(ctx context.Context, p *Part) (*table.Table, error) {
 // Records returns the rows of the parts, in the parts' order. They must not be changed.
 func (l *Ledger) Records(ctx context.Context, parts ...*Part) ([]*schema.Record, error) {
 	lists := make([][]*schema.Record, len(parts))
-	err := each(ctx, ParallelRequests, parts, func(ctx context.Context, i int, p *Part) error {
+	err := each(ctx, ParallelRequests, parts, func(ctx context.Context, i int, p *Part) (err error) {
 		if p.InLog() {
 			lists[i] = p.records
 			return nil
+		} else if p.Derived() {
+			lists[i], err = l.derive(ctx, p)
+			return err
 		}
 		rows, err := l.Read(ctx, p)
 		if err == nil {
@@ -176,6 +231,15 @@ const rowsInFlight = 120_000
 // Scan passes each row of the parts to visit, in the parts' order and in
 // bounded memory. The record is only valid during the call.
 func (l *Ledger) Scan(ctx context.Context, parts []*Part, visit func(*Part, *schema.Record)) error {
+	return l.scanExcept(ctx, parts, func(*Part, error) bool { return false }, visit)
+}
+
+// scan passes over the parts that have lapsed.
+func (v *View) scan(ctx context.Context, parts []*Part, visit func(*Part, *schema.Record)) error {
+	return v.ledger.scanExcept(ctx, parts, v.Lapsed, visit)
+}
+
+func (l *Ledger) scanExcept(ctx context.Context, parts []*Part, skip func(*Part, error) bool, visit func(*Part, *schema.Record)) error {
 	for len(parts) > 0 {
 		count, rows := 0, 0
 		for ; count < len(parts) && rows < rowsInFlight; count++ {
@@ -183,8 +247,11 @@ func (l *Ledger) Scan(ctx context.Context, parts []*Part, visit func(*Part, *sch
 		}
 		tables := make([]*table.Table, count)
 		if err := each(ctx, ParallelRequests, parts[:count], func(ctx context.Context, i int, p *Part) (err error) {
-			if !p.InLog() {
-				tables[i], err = l.Read(ctx, p)
+			if p.InLog() {
+				return nil
+			}
+			if tables[i], err = l.Read(ctx, p); skip(p, err) {
+				tables[i], err = nil, nil
 			}
 			return err
 		}); err != nil {
@@ -195,7 +262,7 @@ func (l *Ledger) Scan(ctx context.Context, parts []*Part, visit func(*Part, *sch
 			for _, unfolded := range p.records {
 				visit(p, unfolded)
 			}
-			for row := 0; !p.InLog() && row < tables[i].Len(); row++ {
+			for row := 0; tables[i] != nil && row < tables[i].Len(); row++ {
 				tables[i].Row(row, &r)
 				visit(p, &r)
 			}

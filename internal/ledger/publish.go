@@ -4,75 +4,68 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/auditlake/auditlake/internal/objstore"
 )
 
-// publish copies each sealed file to the name that its seal gave it, and then
-// commits the new names. Anyone may finish or repeat this, as the bytes and the name are already decided.
-func (f *folder) publish(ctx context.Context, v *View) (*View, error) {
-	var change edit
-	sealed := where(v.files, func(p *Part) bool { return p.Target != "" })
+// publish copies each sealed file to the name that its seal gave it, and then commits the new
+// names. Anyone may finish or repeat this, as the bytes and the name are already decided.
+func (l *Ledger) publish(ctx context.Context, v *View, staged map[Hash][]byte, work *pass) (*View, error) {
+	sealed := where(v.files, func(p *Part) bool { return p.Target != "" && (work.mayOverwrite || !p.Replaces) })
 	if len(sealed) == 0 {
 		return v, nil
 	}
 	// Some published files outlive the log, so the seals that explain them must too.
-	if err := f.saveCheckpoint(ctx, v); err != nil {
+	if err := l.saveCheckpoint(ctx, v); err != nil {
 		return nil, err
 	}
-	keeper := f.newCustody(v)
+	c, keeper := l.newCompactor(v, work), l.newCustody(v)
+	c.staged = staged
 	if err := each(ctx, ParallelRequests, sealed, func(ctx context.Context, _ int, p *Part) error {
-		copied, err := f.copyToTarget(ctx, keeper, p)
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		// After an erasure, the file under the final name cannot stand in for the staged one.
-		gone := errors.Is(err, errMissing) || errors.Is(err, errOtherFile) && p.Family.Expires()
-		if gone && p.Day.End() < v.Cutoff() {
-			change.replace([]*Part{p}) // lifecycle rules came before maintenance
-			return nil
-		}
+		copied, err := c.copyToTarget(ctx, keeper, p)
 		if copied {
 			final := *p
-			final.Key, final.Target = p.Target, ""
-			change.replace([]*Part{p}, &final)
+			final.Key, final.Target, final.Replaces = p.Target, "", false
+			c.replace([]*Part{p}, &final)
 		}
-		return err
-	}); err != nil || len(change.Remove) == 0 {
+		return c.goAround(p, err)
+	}); err != nil || c.edit.isEmpty() {
 		return v, err
 	}
-	f.published = len(change.Add)
-	return f.commitEdit(ctx, v, &change, nil)
+	after, err := c.commit(ctx, func(*entry) {})
+	if err == nil {
+		work.Published += len(c.edit.Add)
+	}
+	return after, err
 }
 
-func (f *folder) copyToTarget(ctx context.Context, keeper *custody, p *Part) (copied bool, err error) {
-	data := f.staged[p.Hash]
+func (c *compactor) copyToTarget(ctx context.Context, keeper *custody, p *Part) (copied bool, err error) {
+	data := c.staged[p.Hash]
 	if data == nil {
-		if data, err = f.Fetch(ctx, p); err != nil {
+		if data, err = c.Fetch(ctx, p); err != nil {
 			return false, err
 		}
 	}
-	if keeper.view.olderThan(distrustAfter) {
+	if c.view.olderThan(distrustAfter) {
 		return false, errOvertaken // the file may have expired since
 	}
-	if err := f.store.Create(ctx, p.Target, data); !errors.Is(err, objstore.ErrExists) {
+	if err := c.store.Create(ctx, p.Target, data); !errors.Is(err, objstore.ErrExists) {
 		return err == nil, err
 	}
-	existing, err := f.get(ctx, p.Target)
-	if same := bytes.Equal(existing, data); err != nil || same || !f.mayOverwrite {
+	existing, err := c.get(ctx, p.Target)
+	if same := bytes.Equal(existing, data); err != nil || same || !c.mayOverwrite {
 		return same, err
 	}
-	// An erasure keeps the file's name, so that a reader of the bucket never sees both versions.
 	if err := keeper.releaseFile(ctx, p.Target, existing); err != nil {
 		return false, err
 	}
-	// The swap fails if the file changes after this check, so a stalled process cannot undo a later erasure.
-	if current, err := f.View(ctx); err != nil {
+	// The swap fails if the file changes after this check, so a stalled process cannot undo a later version.
+	if current, err := c.View(ctx); err != nil {
 		return false, err
-	} else if current.Epoch != keeper.view.Epoch {
+	} else if !slices.ContainsFunc(current.files, func(listed *Part) bool { return listed.Key == p.Key }) {
 		return false, errOvertaken
 	}
-	if err = f.store.Swap(ctx, p.Target, existing, data); errors.Is(err, objstore.ErrChanged) {
-		err = errOvertaken
-	}
+	err = c.replaceObject(ctx, p.Target, existing, data)
 	return err == nil, err
 }

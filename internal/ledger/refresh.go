@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -39,12 +40,19 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 		return nil, err
 	}
 	defer l.refreshing.Release(1)
-	v := l.cached()
-	if l.refreshed > arrival && !reload && !v.olderThan(distrustAfter) {
-		return v, nil // a refresh that began after this call did has ended
+	if v := l.cached(); l.refreshed > arrival && !reload && (l.unanswered != nil || !v.olderThan(distrustAfter)) {
+		return v, l.unanswered // a refresh that began after this call did has ended
 	}
 	number := l.refreshes.Add(1)
-	var err error
+	v, err := l.fetchView(ctx, reload)
+	if err == nil || errors.Is(err, objstore.ErrNoAnswer) {
+		l.refreshed, l.unanswered = number, err
+	}
+	return v, err
+}
+
+func (l *Ledger) fetchView(ctx context.Context, reload bool) (v *View, err error) {
+	v = l.cached()
 	if !reload && v != nil && !v.olderThan(reloadAfter) {
 		v, err = l.catchUp(ctx, v)
 		if err != nil && !isDamage(err) {
@@ -59,7 +67,6 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 			return nil, err
 		}
 	}
-	l.refreshed = number
 	return l.adopt(v), nil
 }
 
@@ -173,6 +180,10 @@ func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(listed) > 0 && entries[len(entries)-1] == nil {
+		// It was removed after the listing, which may also have missed the commits that have followed it.
+		return nil, damaged(logKey(listed[len(listed)-1]), errMissing)
+	}
 	v.loadedAt, v.load = started, l.refreshes.Load()
 	return v.replay(unfolded, entries)
 }
@@ -228,12 +239,12 @@ func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
 	if hole == 0 {
 		return v, nil
 	}
-	if !v.outlived(last.Link.At) {
+	if v.Link = last.Link; !v.outlived(v.At) {
 		return nil, damaged(logKey(hole), errMissing)
 	}
 	// Nobody maintained this ledger, and lifecycle rules are removing the end of its log, whose rows have all expired.
-	v.Link, v.State, v.hash, v.torn = last.Link, last.State, hashOf(last.Link), true
-	v.Unfolded, v.unfolded, v.exposedSince = nil, nil, cmp.Or(v.exposedSince, v.At, schema.Millis(1))
+	v.State, v.hash, v.torn = last.State, hashOf(last.Link), true
+	v.Unfolded, v.unfolded, v.pairings, v.exposedSince = nil, nil, nil, cmp.Or(v.exposedSince, v.At, schema.Millis(1))
 	v.sortParts(nil, true)
 	return v, nil
 }

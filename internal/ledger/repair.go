@@ -27,7 +27,7 @@ type Repair struct {
 // changes nothing while an object that may hold the only copy of a row is unreadable and not named.
 func (l *Ledger) Rebuild(ctx context.Context, by string, setAside []string) (*Repair, error) {
 	for _, key := range setAside {
-		if role := parseKey(key).role; role == markerRole || role == asideRole || strings.Contains("/"+key+"/", "/../") {
+		if role := parseKey(key).role; role == markerRole || role == policyRole || role == asideRole || strings.Contains("/"+key+"/", "/../") {
 			return nil, fmt.Errorf("%s cannot be set aside", key)
 		}
 	}
@@ -93,7 +93,7 @@ func (r *rebuilder) findHead(setAside []string) {
 		r.report.LostCommits += int(unread)
 		r.head.Number, r.head.hash, r.head.At = last, r.links[last].hash, r.links[last].At
 	}
-	r.head.ExpiredBefore = min(r.head.ExpiredBefore, r.expirableBefore(last))
+	r.head.Closed, r.head.ExpiredBefore = r.closedUpTo(r.head, last), 0
 	known := r.losses()
 	r.holes(r.head, func(first int64, next Link) {
 		if loss := (Loss{Commit: next.Number - 1}); known[loss] == 0 {
@@ -133,7 +133,7 @@ func (r *rebuilder) commitRepair(ctx context.Context, by string) error {
 		if err := r.put(ctx, fmt.Sprintf("%s%016d/%s", asideFolder, e.Link.Number, key), data); err != nil {
 			return err
 		}
-		record := AdminRecord(r.options.Now(), schema.AdminSetAside, by, 0)
+		record := AdminRecord(r.Now(), schema.AdminSetAside, by, 0)
 		record.Subject, moving = strings.ToValidUTF8(key, "?"), append(moving, key)
 		e.add(&record)
 	}
@@ -145,7 +145,7 @@ func (r *rebuilder) commitRepair(ctx context.Context, by string) error {
 			}
 		}
 	}
-	record := AdminRecord(r.options.Now(), schema.AdminRebuilt, by, r.report.Lost)
+	record := AdminRecord(r.Now(), schema.AdminRebuilt, by, r.report.Lost)
 	e.add(&record)
 	e.State.Unfolded, e.Edit, e.Link.Lost = nil, &edit{Reset: true, Add: r.files}, r.lost
 	e.newEpoch()

@@ -30,8 +30,9 @@ func (r *rebuilder) recoverRows(ctx context.Context) error {
 			others = append(others, partition)
 		}
 	}
+	closed := r.head.Closed
 	for _, partition := range slices.Concat(erased, others) {
-		if !partition.Family.Expires() || partition.Day >= r.head.ExpiredBefore && !partition.expiredAt(r.head.deletionCutoff()) {
+		if !partition.Family.Expires() || !closed.Has(partition.Day) {
 			counted := groups[Partition{schema.Rollups, partition.Day}]
 			if err := r.recoverPartition(ctx, partition, objects[partition], groups[partition], counted); err != nil {
 				return err
@@ -128,7 +129,7 @@ func (r *rebuilder) noteRow(row *schema.Record, key string) {
 // keepPublished lists a published file, or stages its replacement if an erasure has not reached it yet.
 func (r *rebuilder) keepPublished(ctx context.Context, file *Part, records, unerased []*schema.Record) (err error) {
 	if r.files = append(r.files, file); len(unerased) < len(records) {
-		file.Target, file.Rows, file.Filter = file.Key, len(unerased), filterOf(unerased)
+		file.Target, file.Replaces, file.Rows, file.Filter = file.Key, true, len(unerased), filterOf(unerased)
 		_, err = r.createOpen(ctx, r.head, file, unerased)
 	}
 	return err
@@ -137,7 +138,9 @@ func (r *rebuilder) keepPublished(ctx context.Context, file *Part, records, uner
 func (r *rebuilder) countLosses(groups []provable, proofs []rowProof) {
 	var known map[Loss]int64
 	for _, group := range groups {
-		if rows, whole := group.within(proofs); !whole {
+		if rows, whole := group.within(proofs); !whole && group.expiresBefore(r.head.Cutoff().Day()) {
+			r.head.Closed = r.head.Closed.with(dayRun{group.Day, group.Day}) // lifecycle rules came before maintenance
+		} else if !whole {
 			if known == nil {
 				known = r.losses()
 			}
@@ -151,8 +154,12 @@ func (r *rebuilder) countLosses(groups []provable, proofs []rowProof) {
 // stageLoose seals the rows that rollups have already counted, and leaves the rest for the next fold to count.
 func (r *rebuilder) stageLoose(ctx context.Context, partition Partition, loose []*schema.Record, counted []provable) error {
 	slices.SortFunc(loose, bySequence)
-	sealed := 0
-	for partition.Family == schema.Activity && len(counted) > 0 && sealed < len(loose) && loose[sealed].Sequence <= counted[len(counted)-1].Through {
+	var sealed int
+	var through int64
+	for _, group := range counted {
+		through = max(through, group.Through)
+	}
+	for partition.Family == schema.Activity && sealed < len(loose) && loose[sealed].Sequence <= through {
 		sealed++
 	}
 	for i, rows := range [][]*schema.Record{loose[:sealed], loose[sealed:]} {

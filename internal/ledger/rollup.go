@@ -10,13 +10,14 @@ import (
 
 // Rollup counts activity by hour, by the fields that the rollups family shares
 // with it, and by duration bucket. Counts of any set of rows merge by adding.
-func Rollup(activity []*schema.Record) []*schema.Record {
-	var rollups []*schema.Record
+func Rollup(activity []*schema.Record) []*schema.Record { return recount(activity, nil) }
+
+// recount returns the rollups that add some activity to the counts, and take other activity off them.
+func recount(added, removed []*schema.Record) (rollups []*schema.Record) {
 	known := map[string]*schema.Record{}
 	var key []byte
-	for _, r := range activity {
-		hour := r.OccurredAt - r.OccurredAt%schema.Millis(time.Hour.Milliseconds())
-		bucket := int64(-1)
+	count := func(r *schema.Record, weight int64) {
+		hour, bucket := hourOf(r.OccurredAt), int64(-1)
 		if r.DurationMs != nil {
 			bucket = schema.BucketOf(*r.DurationMs)
 		}
@@ -35,16 +36,34 @@ func Rollup(activity []*schema.Record) []*schema.Record {
 			}
 			known[string(key)], rollups = rollup, append(rollups, rollup)
 		}
-		*rollup.Count++
+		*rollup.Count += weight
 	}
-	return rollups
+	for _, r := range added {
+		count(r, 1)
+	}
+	for _, r := range removed {
+		count(r, -1)
+	}
+	return slices.DeleteFunc(rollups, func(r *schema.Record) bool { return *r.Count == 0 })
 }
+
+func hourOf(at schema.Millis) schema.Millis { return at - at%schema.Millis(time.Hour.Milliseconds()) }
 
 var rollupFields = slices.DeleteFunc(slices.Clone(schema.Rollups.Columns()), func(c *schema.Column) bool { return c.Type != schema.Text })
 
 // Rollups returns the fewest parts that hold every rollup once. Together with
 // the [Rollup] of the activity that is not [Part.Sealed], they count every record once.
 func (v *View) Rollups() []*Part {
+	parts := v.storedRollups()
+	for _, p := range v.Retained(schema.Activity) {
+		if p.Derived() && p.Sealed() {
+			parts = append(parts, p.correction())
+		}
+	}
+	return parts
+}
+
+func (v *View) storedRollups() []*Part {
 	summaries := where(v.files, (*Part).isSummary)
 	through := map[schema.Day]int64{}
 	for _, summary := range summaries {
@@ -61,7 +80,7 @@ const summarizeAfter = 8
 // summarize copies each month's rollups into one file, so that a year's statistics read few objects.
 func (l *Ledger) summarize(ctx context.Context, v *View, change *edit) error {
 	months := map[Partition][]*Part{}
-	for _, p := range v.Rollups() {
+	for _, p := range v.storedRollups() {
 		month := Partition{schema.Rollups, monthOf(p.Day)}
 		months[month] = append(months[month], p)
 	}
@@ -85,8 +104,11 @@ func (l *Ledger) summarize(ctx context.Context, v *View, change *edit) error {
 		p.Key, summaries[i] = summaryKey(v.Generation, p), p
 		return l.put(ctx, p.Key, data)
 	})
+	if err != nil {
+		return err
+	}
 	for i, month := range due {
 		change.replace(where(months[month], (*Part).isSummary), summaries[i])
 	}
-	return err
+	return nil
 }

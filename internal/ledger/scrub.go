@@ -2,17 +2,15 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
 // finishErasure takes erased rows out of the log, the last place that holds them, and commits that all is done.
 func (s *sweeper) finishErasure(ctx context.Context) error {
 	v := s.view
-	if s.kept != nil {
+	if s.damage != nil {
 		return nil
 	}
 	if v.checkpoint < v.Generation || slices.ContainsFunc(v.files, func(p *Part) bool { return p.Target != "" }) {
@@ -68,12 +66,5 @@ func (s *sweeper) scrub(ctx context.Context, e *entry, data []byte) error {
 	if err != nil {
 		return err
 	}
-	switch err := s.store.Swap(ctx, logKey(e.Link.Number), data, clean); {
-	case errors.Is(err, objstore.ErrChanged):
-		return errOvertaken
-	case errors.Is(err, objstore.ErrNotFound):
-		return nil
-	default:
-		return err
-	}
+	return s.replaceObject(ctx, logKey(e.Link.Number), data, clean)
 }

@@ -18,10 +18,12 @@ type Status struct {
 	RetentionMs  int64         `json:"retentionMs"`
 	KeyID        string        `json:"keyId,omitzero"`
 	// Digest stands for the whole history up to now: see [ParseDigest].
-	Digest   string         `json:"digest,omitzero"`
-	Erasing  bool           `json:"erasing,omitzero"`
-	Families []FamilyStatus `json:"families"`
-	Admin    []AdminAction  `json:"admin"`
+	Digest string `json:"digest,omitzero"`
+	// DeferredUntil is when the records that have expired all at once will be deleted.
+	DeferredUntil schema.Millis  `json:"deferredUntil,omitzero"`
+	Erasing       bool           `json:"erasing,omitzero"`
+	Families      []FamilyStatus `json:"families"`
+	Admin         []AdminAction  `json:"admin"`
 }
 
 // Retention returns how long records are kept.
@@ -54,7 +56,7 @@ type AdminAction struct {
 func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 	err = l.WithView(ctx, func(v *View) error {
 		status = &Status{Commits: v.Number, LastCommitAt: v.At, RetentionMs: v.Retention().Milliseconds(), KeyID: v.KeyID, Erasing: v.Erasing}
-		if v.Number > 0 {
+		if status.DeferredUntil = v.Deferred.until(); v.Number > 0 {
 			status.Digest = v.Link.digest().String()
 		}
 		for _, family := range schema.Families {

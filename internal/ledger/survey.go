@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/auditlake/auditlake/internal/objstore"
@@ -50,10 +50,10 @@ func (s *survey) fault(key, problem string) {
 
 // note records damage as a fault, and passes any other error on. An object of a newer format is not damaged.
 func (s *survey) note(err error) error {
-	damage, is := errors.AsType[*DamageError](err)
-	if !is || damage.isNewerFormat() {
+	if !isMendable(err) {
 		return err
 	}
+	damage, _ := errors.AsType[*DamageError](err)
 	s.fault(damage.Key, damage.Cause.Error())
 	return nil
 }
@@ -78,12 +78,11 @@ func (l *Ledger) newSurvey(ctx context.Context, without []string) (*survey, erro
 	return s, err
 }
 
-// isLitter is true for what a crash, a file manager or the S3 console leaves in a store, which no reader takes for data: hidden
-// names at its root, scratch files among them, and markers of folders.
-func isLitter(object objstore.Object) bool {
-	base := object.Key[strings.LastIndex(object.Key, "/")+1:]
-	return strings.HasPrefix(object.Key, ".") || base == "" || base == ".DS_Store"
-}
+// litter matches what a crash, a desktop or an S3 tool leaves in a store, which no reader takes for data: hidden names
+// at its root, scratch files among them, markers of folders, and the files in which desktops keep icons and attributes.
+var litter = regexp.MustCompile(`^\.|/$|_\$folder\$$|(^|/)(\._[^/]*|\.DS_Store|\.directory|Icon\r|(?i:thumbs\.db|ehthumbs\.db|desktop\.ini))$`)
+
+func isLitter(object objstore.Object) bool { return object.Key == "" || litter.MatchString(object.Key) }
 
 // readChain reads history, the log and the checkpoints, and passes each commit of the log to visit.
 func (s *survey) readChain(ctx context.Context, visit func(*entry)) error {
@@ -138,7 +137,7 @@ func (s *survey) addCheckpoint(ctx context.Context, key string) error {
 	ahead := s.newest != nil && v.Number > s.newest.Link.Number
 	switch {
 	case !bytes.Equal(data, v.encodeCheckpoint()):
-		return damaged(key, errors.New("it has been edited"))
+		return damaged(key, errEdited)
 	case known && link.hash != v.hash, !known && followed && next.Prev != v.hash:
 		return damaged(key, errors.New("it is forged: the log has another commit of that number"))
 	case !known && ahead && !v.outlived(max(v.At, s.newest.Link.At)):
@@ -193,17 +192,28 @@ func (s *survey) expirableBefore(commit int64) (day schema.Day) {
 	now := s.now()
 	for number, link := range s.links {
 		if number <= commit {
-			day = max(day, min(link.At, now.Add(clockSpread)).Add(-link.retention()).Day())
+			retention := link.retention()
+			if previous, known := s.links[number-1]; known { // a commit that lengthens it closes days under the old one
+				retention = min(retention, previous.retention())
+			}
+			day = max(day, min(link.At, now.Add(clockSpread)).Add(-retention).Day())
 		}
 	}
 	return day
+}
+
+// closedUpTo returns the days that a view has closed and that the retentions recorded up to a commit could have let go.
+func (s *survey) closedUpTo(v *View, commit int64) Days {
+	return v.closedDays().with(dayRun{0, v.ExpiredBefore - 1}).before(s.expirableBefore(commit))
 }
 
 // holes calls visit for each link whose predecessor is neither there nor expired, with the first number that is missing before it.
 func (s *survey) holes(v *View, visit func(first int64, next Link)) {
 	var previous int64
 	for _, number := range s.numbers() {
-		if link := s.links[number].Link; number != previous+1 && (link.PrevAt == 0 || !v.outlived(link.PrevAt)) {
+		// Lifecycle rules may have removed commits under a retention that has been lengthened since.
+		link := s.links[number].Link
+		if number != previous+1 && (link.PrevAt == 0 || !v.outlived(link.PrevAt) && link.PrevAt.Add(MaxFuture).Day() >= v.LapsedBefore) {
 			visit(previous+1, link)
 		}
 		previous = number

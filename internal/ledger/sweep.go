@@ -1,12 +1,10 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/auditlake/auditlake/internal/objstore"
@@ -27,31 +25,31 @@ const (
 // sweeper is one pass of deleting what the ledger no longer needs.
 type sweeper struct {
 	*custody
+	*pass
 	objects []objstore.Object
-
-	tally   sync.Mutex
-	deleted int
-	// kept is the first object that should have gone and could not. It does not stop the rest.
-	kept error
+	// deleted holds the days that both the view and maintenance's own list have as deleted.
+	deleted Days
 }
 
-func (l *Ledger) sweep(ctx context.Context, v *View) (deleted int, err error) {
-	objects, err := l.store.List(ctx, "", "", 0)
-	if err != nil {
-		return 0, err
+// sweep deletes no file that the view lists. Spare copies of rows go once their day is before retained, the policy's first.
+func (l *Ledger) sweep(ctx context.Context, v *View, retained schema.Day, work *pass) error {
+	allowed, _, err := l.readExpiredDays(ctx)
+	if err := work.passOver(err); err != nil {
+		return err
 	}
-	s := &sweeper{custody: l.newCustody(v), objects: objects}
-	if err = s.sweepFiles(ctx); err == nil {
+	s := &sweeper{custody: l.newCustody(v), pass: work}
+	s.deleted = allowed.common(v.closedDays())
+	s.expired = s.deleted.with(dayRun{0, retained - 1})
+	if s.objects, err = l.store.List(ctx, "", "", 0); err == nil {
+		err = s.sweepFiles(ctx)
+	}
+	if err == nil {
 		err = s.sweepLog(ctx)
 	}
 	if err == nil && v.Erasing {
 		err = s.finishErasure(ctx)
 	}
-	return s.deleted, cmp.Or(err, s.kept)
-}
-
-func (s *sweeper) olderThan(object objstore.Object, age time.Duration) bool {
-	return schema.MillisOf(object.Modified).Add(age) < s.now()
+	return err
 }
 
 func (s *sweeper) delete(ctx context.Context, keys ...string) error {
@@ -61,27 +59,16 @@ func (s *sweeper) delete(ctx context.Context, keys ...string) error {
 		}
 		err := s.store.Delete(ctx, key)
 		if err == nil {
-			s.tally.Lock()
-			defer s.tally.Unlock()
-			s.deleted++
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.Deleted++
 		}
 		return err
 	})
 }
 
-// keep notes damage and passes any other error on.
-func (s *sweeper) keep(err error) error {
-	if !isDamage(err) {
-		return err
-	}
-	s.tally.Lock()
-	defer s.tally.Unlock()
-	s.kept = cmp.Or(s.kept, err)
-	return nil
-}
-
 func (s *sweeper) sweepFiles(ctx context.Context) error {
-	v, cutoff := s.view, s.view.deletionCutoff()
+	v := s.view
 	live := map[string]bool{}
 	for _, p := range v.files {
 		live[p.Key], live[p.Target] = true, true
@@ -89,16 +76,17 @@ func (s *sweeper) sweepFiles(ctx context.Context) error {
 	var spent, replaced []string
 	for _, object := range s.objects {
 		key := parseKey(object.Key)
-		outlived := schema.MillisOf(object.Modified).Add(MaxFuture+clockSpread).Day().End() < cutoff
+		outlived := object.Age > v.Retention()+(deferralDays+routineDays)*day
 		switch superseded := key.number < v.Generation; {
 		case live[object.Key]:
-		case (key.role == publishedRole || key.role == openRole && superseded) && Partition{key.family, key.day}.expiredAt(cutoff),
+		case key.role == publishedRole && key.family.Expires() && s.deleted.Has(key.day),
+			key.role == openRole && superseded && s.hasExpired(Partition{key.family, key.day}),
 			key.role == checkpointRole && key.number < v.checkpoint,
 			key.role == summaryRole && superseded,
 			key.role == openRole && superseded && key.family == schema.Rollups, // a fold that lost its race numbered these differently
 			key.role == warrantRole && outlived && !v.Erasing,
 			key.role == asideRole && outlived,
-			strings.HasPrefix(object.Key, objstore.Scratch) && (v.Erasing || s.olderThan(object, scratchGrace)):
+			strings.HasPrefix(object.Key, objstore.Scratch) && (v.Erasing || object.Age > scratchGrace):
 			spent = append(spent, object.Key)
 		case key.role == openRole && superseded:
 			replaced = append(replaced, object.Key)
@@ -108,7 +96,7 @@ func (s *sweeper) sweepFiles(ctx context.Context) error {
 		return err
 	}
 	return each(ctx, workers(), replaced, func(ctx context.Context, _ int, key string) error {
-		return s.keep(s.sweepOpen(ctx, key))
+		return s.passOver(s.sweepOpen(ctx, key))
 	})
 }
 
@@ -144,14 +132,14 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 		switch key := parseKey(object.Key); {
 		case key.role != logRole:
 		case archived(key.number):
-			leftover = append(leftover, object.Key) // of a sweep that broke off, or a frozen writer's that nobody took for a commit
+			leftover = append(leftover, object.Key) // a sweep broke off, or a paused writer created it after its number was deleted
 		default:
-			if keys = append(keys, object.Key); s.olderThan(object, logGrace) {
+			if keys = append(keys, object.Key); object.Age > logGrace {
 				aged = append(aged, object)
 			}
 		}
 	}
-	if err := s.delete(ctx, leftover...); err != nil || len(aged) == 0 || !s.olderThan(aged[0], logGrace+sweepLogEvery) {
+	if err := s.delete(ctx, leftover...); err != nil || len(aged) == 0 || aged[0].Age <= logGrace+sweepLogEvery {
 		return err
 	}
 	// The newest aged commit says what had been folded a day ago.
@@ -159,7 +147,7 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	if errors.Is(err, errMissing) {
 		return nil // another sweep is ahead of this one
 	} else if err != nil {
-		return s.keep(err)
+		return s.passOver(err)
 	}
 	below := slices.Min(slices.Concat(witness.State.Unfolded, s.view.Unfolded, []int64{witness.Link.Number, s.view.checkpoint}))
 	if s.view.checkpoint < witness.State.Generation {
@@ -169,7 +157,7 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	keys = slices.DeleteFunc(keys, func(key string) bool { return key >= logKey(below) })
 	for batch := range slices.Chunk(keys, commitsPerHistory) {
 		if err := s.archive(ctx, batch); err != nil {
-			return s.keep(err)
+			return s.passOver(err)
 		}
 	}
 	return nil

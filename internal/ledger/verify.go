@@ -86,10 +86,10 @@ type verifier struct {
 	view   *View
 	keeper *custody
 	losses map[Loss]int64
-	// retainedFrom is the first day whose rows must all be there.
-	retainedFrom schema.Day
-	tombstones   tombstones
-	erasedRows   map[Hash]bool
+	// expired holds the days whose rows need not all be there.
+	expired    Days
+	tombstones tombstones
+	erasedRows map[Hash]bool
 	// unlinked holds the sequences that the commits in holes of the chain may have given out.
 	unlinked map[schema.Family][]sequences
 }
@@ -110,6 +110,7 @@ func (c *verifier) run(ctx context.Context) error {
 	}
 	if c.view = v; v != nil {
 		c.verdict.Digest, c.keeper = v.Link.digest().String(), c.newCustody(v)
+		c.keeper.expired = v.closedDays().with(dayRun{0, v.Cutoff().Day() - 1})
 		if err := c.readTombstones(ctx); err != nil {
 			return err
 		}
@@ -128,6 +129,9 @@ func (c *verifier) run(ctx context.Context) error {
 	c.verdict.Commits, c.losses = len(c.links), c.survey.losses()
 	c.checkChain()
 	if v != nil {
+		if err := c.checkPolicy(ctx); err != nil {
+			return err
+		}
 		if err := c.checkRows(ctx); err != nil {
 			return err
 		}
@@ -143,14 +147,40 @@ const maxCommitsDuringListing = 1000
 var errAdded = errors.New("it is no part of this ledger")
 
 func (c *verifier) checkMarker(ctx context.Context) error {
-	if _, err := c.Exists(ctx); err != nil {
+	found, err := c.readMarker(ctx)
+	if err != nil {
 		return err
 	}
 	data, err := c.get(ctx, markerKey)
-	if err == nil && !bytes.Equal(data, marshal(marker{table.Format})) && !bytes.Equal(data, marshal(marker{1})) {
-		return damaged(markerKey, errors.New("it has been edited"))
+	if err == nil && !bytes.Equal(data, marshal(found)) {
+		return damaged(markerKey, errEdited)
 	}
 	return err
+}
+
+var errEdited = errors.New("it has been edited")
+
+// checkPolicy holds the commits against the policy, which a gateway cannot write.
+func (c *verifier) checkPolicy(ctx context.Context) error {
+	days, stored, err := c.readExpiredDays(ctx)
+	if err == nil && stored != nil && !bytes.Equal(stored, marshal(expiredDays{table.Format, days})) {
+		err = damaged(expiredDaysKey, errEdited)
+	}
+	if err := c.note(err); err != nil {
+		return err
+	}
+	policy, err := c.policyFor(ctx, c.view)
+	switch {
+	case err != nil || policy.RetentionMs == 0 || c.view.follows(policy):
+		return c.note(err)
+	case policy.hash() != c.view.PolicyHash:
+		c.fault(policyKey, "no commit records it: if you changed it, run auditlake maintain")
+	case policy.stored == nil && c.view.Number > 0 && c.links[1].RetentionMs == c.view.RetentionMs:
+		c.fault(markerKey, "its retention is not the one that the commits follow")
+	default:
+		c.fault(logKey(c.view.Number), "its retention is not the policy's: run auditlake maintain")
+	}
+	return nil
 }
 
 // checkEntry holds the rows of a log object against its own link. Only erased rows may be absent, and they must be.
@@ -174,7 +204,7 @@ func (c *verifier) checkEntry(e *entry) {
 		}
 		erased, _ := group.within(c.tombstones[group.Partition])
 		rows, whole := group.within(sortProofs(append(proofs, erased...)))
-		if (!whole || len(rows) != len(proofs)+len(erased)) && (len(proofs) >= group.Rows || !group.expiredAt(c.view.Cutoff())) {
+		if (!whole || len(rows) != len(proofs)+len(erased)) && (len(proofs) >= group.Rows || !c.keeper.hasExpired(group.Partition)) {
 			c.fault(key, "its rows are not those that were committed")
 		}
 	}

@@ -46,7 +46,7 @@ func (c *verifier) checkView() {
 	if numbers := c.numbers(); len(numbers) > 0 && slices.Max(numbers) > v.Number {
 		c.fault(logKey(v.Number+1), fmt.Sprintf("queries stop before it, and the chain goes on to commit %d", slices.Max(numbers)))
 	}
-	c.retainedFrom = max(v.Cutoff().Day(), min(v.ExpiredBefore, c.expirableBefore(v.Number)))
+	c.expired = c.closedUpTo(v, v.Number).with(dayRun{0, v.Cutoff().Day() - 1})
 }
 
 // checkSequences requires each commit to number its rows on from the one before.
@@ -110,6 +110,6 @@ func (c *verifier) checkDigest(clock *View) {
 		if clock.Retention() < retention {
 			c.fault(logKey(clock.Number), "it has a shorter retention than the digest, which hides records: if you chose that, pass it as --retention")
 		}
-		c.retainedFrom = min(c.retainedFrom, max(c.now().Add(-retention).Day(), c.expirableBefore(link.Number)))
+		c.expired = c.expired.before(max(c.now().Add(-retention).Day(), c.expirableBefore(link.Number)))
 	}
 }

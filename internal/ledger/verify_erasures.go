@@ -40,7 +40,7 @@ func (c *verifier) checkErasures(ctx context.Context) error {
 		var erased, recorded int64
 		found, lostAt := true, int64(0)
 		for _, group := range link.Groups {
-			if group.Family == schema.Erased && group.Day >= c.retainedFrom {
+			if group.Family == schema.Erased && !c.expired.Has(group.Day) {
 				erased += int64(group.Rows)
 			} else if group.Family == schema.Admin {
 				recorded, found = admitted[group.First]

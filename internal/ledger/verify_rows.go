@@ -1,9 +1,8 @@
 package ledger
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -12,7 +11,7 @@ import (
 
 // noteRead lets a file be missing once lifecycle rules may have removed it.
 func (c *verifier) noteRead(p *Part, err error) error {
-	if errors.Is(err, errMissing) && p.expiredAt(c.view.Cutoff()) {
+	if c.view.Lapsed(p, err) {
 		return nil
 	}
 	return c.note(err)
@@ -31,17 +30,18 @@ func (c *verifier) checkRows(ctx context.Context) error {
 	return each(ctx, min(workers(), mostPartitionsAtOnce), sortedPartitions(groups), func(ctx context.Context, _ int, partition Partition) error {
 		proofs, readable := slices.Clone(c.tombstones[partition]), true
 		for _, p := range parts[partition] {
+			p = cmp.Or(p.original, p)
 			records, err := c.Records(ctx, p)
 			if readable = readable && err == nil; c.noteRead(p, err) != nil {
 				return err
-			} else if err == nil && !p.describes(records) {
+			} else if err == nil && !p.InLog() && !p.describes(records) {
 				c.fault(p.Key, "the ledger's description of it is wrong, so queries could miss its rows")
 			}
 			for _, r := range records {
 				proofs = append(proofs, rowProof{sequence: r.Sequence, hash: rowHash(r), key: p.Key})
 			}
 		}
-		if readable && (!partition.Family.Expires() || partition.Day >= c.retainedFrom) {
+		if readable && (!partition.Family.Expires() || !c.expired.Has(partition.Day)) {
 			c.checkPartition(partition.Family, groups[partition], parts[partition], sortProofs(proofs))
 		}
 		return nil
@@ -50,9 +50,10 @@ func (c *verifier) checkRows(ctx context.Context) error {
 
 // describes allows ranges that are wider than the rows, as erasure leaves them.
 func (p *Part) describes(records []*schema.Record) bool {
-	return len(records) == p.Rows && bytes.Equal(p.Filter, filterOf(records)) && slices.IsSortedFunc(records, bySequence) &&
+	return len(records) == p.Rows && slices.IsSortedFunc(records, bySequence) && p.Filter.covers(records) &&
 		!slices.ContainsFunc(records, func(r *schema.Record) bool {
-			return partitionOf(r) != p.Partition || r.Sequence < p.First || r.Sequence > p.Last || r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest
+			return partitionOf(r) != p.Partition || r.Sequence < p.First || r.Sequence > p.Last || r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest ||
+				r.StartSequence != 0 && !p.OuterStarts.has(r.StartSequence) && indexOf(records, r.StartSequence) < 0
 		})
 }
 
@@ -94,7 +95,7 @@ func (c *verifier) checkPartition(family schema.Family, groups []provable, parts
 
 // inHole reports whether a commit that the chain lacks, for a reason that checkChain has judged, can have given out the sequence.
 func (c *verifier) inHole(family schema.Family, sequence int64) bool {
-	return slices.ContainsFunc(c.unlinked[family], func(s sequences) bool { return s.first <= sequence && sequence <= s.last })
+	return slices.ContainsFunc(c.unlinked[family], func(s sequences) bool { return s.has(sequence) })
 }
 
 func (c *verifier) blame(group provable, parts []*Part, found int) {

@@ -69,12 +69,15 @@ func (c *verifier) checkSpare(ctx context.Context, key string, sealed *Part) err
 	switch partition := (Partition{name.family, name.day}); {
 	case slices.ContainsFunc(records, func(r *schema.Record) bool { return len(c.erasedRows) > 0 && c.erasedRows[rowHash(r)] }):
 		return damaged(key, errors.New(stillErasing))
-	case sealed != nil && sealed.Hash != sum:
-		return damaged(key, errOtherFile)
+	case sealed != nil && sealed.Hash != sum: // an older version, with other pairings
+		if len(records) != sealed.Rows || c.keeper.release(ctx, key, records) != nil {
+			return damaged(key, errOtherFile)
+		}
+		return nil
 	case sealed != nil:
 		return nil
-	case name.role == publishedRole && partition.expiredAt(c.view.deletionCutoff().Add(2*clockSpread)):
-		return nil // whatever a commit calls expired, maintenance deletes no other
+	case name.role == publishedRole && partition.Family.Expires() && c.expired.Has(partition.Day):
+		return nil
 	case name.role == publishedRole:
 		return damaged(key, errAdded)
 	}

@@ -185,8 +185,8 @@ func TestADigestShowsARewriteWithEveryHashRecomputed(t *testing.T) {
 func TestADigestShowsRecordsThatWereExpiredEarly(t *testing.T) {
 	r := varied(t, "second")
 	digest := digestOf(t, r)
-	_, err := r.Open(ledger.Options{Retention: 2 * day}).Maintain(t.Context())
-	require.NoError(t, err)
+	r.SetPolicy(2 * day)
+	r.DeleteExpired()
 	assert.Empty(t, r.Faults(nil))
 	assert.Contains(t, r.Faults(digest), "activity/dt=2026-12-28/")
 }

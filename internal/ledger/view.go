@@ -19,6 +19,9 @@ type View struct {
 	// files are sorted by key; unfolded holds the rows of the commits in State.Unfolded.
 	files    []*Part
 	unfolded []*Part
+	// pairings are those commits' changes to earlier rows, and paired holds what they make of the parts concerned.
+	pairings []loggedPairings
+	paired   map[*Part]*Part
 	families map[schema.Family][]*Part
 
 	// loadedAt is when the view, or the one that it grew from, was last held against the newest checkpoint.
@@ -41,20 +44,32 @@ func (v *View) Retained(family schema.Family) []*Part {
 	return where(v.Parts(family), func(p *Part) bool { return !family.Expires() || p.Newest >= cutoff })
 }
 
-// Retention is this process's setting, or else the ledger's.
-func (v *View) Retention() time.Duration { return cmp.Or(v.ledger.options.Retention, v.retention()) }
+// Retention is the ledger's policy, as the view's commit repeats it.
+func (v *View) Retention() time.Duration {
+	if created := v.ledger.marker.Load(); v.Number == 0 && created != nil {
+		return (&Link{RetentionMs: created.RetentionMs}).retention()
+	}
+	return v.retention()
+}
+
+// Format1Sequence is the last activity sequence that was stored in format 1, whose finishes do not name their starts.
+func (v *View) Format1Sequence() int64 {
+	if v.ID == "" {
+		return v.Heads[schema.Activity]
+	}
+	return v.Format1Head
+}
 
 // Cutoff is the time of the oldest record that is retained now.
 func (v *View) Cutoff() schema.Millis { return v.ledger.now().Add(-v.Retention()) }
 
-// clockSpread is how far two clocks can differ while S3 accepts both.
-const clockSpread = 30 * time.Minute
-
-// deletionCutoff waits for the slowest clock, whose reader would miss the rows and whose writer would store a replay of them.
-// It never follows a short retention that another process recorded, since that could be a gateway's forgery.
-func (v *View) deletionCutoff() schema.Millis {
-	return v.ledger.now().Add(-clockSpread - cmp.Or(v.ledger.options.Retention, max(DefaultRetention, v.retention())))
+// Retains reports whether the ledger has every record of that time: it has neither expired nor been deleted under a shorter policy.
+func (v *View) Retains(at schema.Millis) bool {
+	return at >= v.Cutoff() && !v.closedDays().Has(min(at, schema.MaxSafeInteger).Day())
 }
+
+// clockSpread is how far two clocks can differ while S3 accepts both.
+const clockSpread = 2 * maxSkew
 
 // outlived reports whether every row that can have been committed at that time has expired.
 func (v *View) outlived(committedAt schema.Millis) bool {
@@ -63,7 +78,11 @@ func (v *View) outlived(committedAt schema.Millis) bool {
 
 // parts returns every part but the summaries, which are copies.
 func (v *View) parts() []*Part {
-	return append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.unfolded...)
+	parts := append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.unfolded...)
+	for i, p := range parts {
+		parts[i] = cmp.Or(v.paired[p], p)
+	}
+	return parts
 }
 
 // apply returns the view after the next commit.
@@ -86,8 +105,9 @@ func (v *View) apply(e *entry) (*View, error) {
 		return nil, damaged(logKey(e.Link.Number), errStateHash)
 	}
 	next.unfolded = where(v.unfolded, func(p *Part) bool { return slices.Contains(e.State.Unfolded, p.commit) })
+	next.pairings = slices.DeleteFunc(slices.Clone(v.pairings), func(p loggedPairings) bool { return !slices.Contains(e.State.Unfolded, p.commit) })
 	next.attach(e)
-	next.sortParts(v, e.Edit != nil)
+	next.sortParts(v, e.Edit != nil || len(e.pairings) > 0)
 	return &next, nil
 }
 
@@ -103,6 +123,9 @@ func (e *edit) applyTo(files []*Part) []*Part {
 
 // attach adds the rows of an unfolded commit to a view that is being built.
 func (v *View) attach(e *entry) {
+	if len(e.pairings) > 0 {
+		v.pairings = append(slices.Clip(v.pairings), loggedPairings{e.Link.Number, e.pairings})
+	}
 	groups := byPartition(e.records)
 	for _, group := range e.Link.Groups {
 		if records := groups[group.Partition]; len(records) > 0 {
@@ -114,17 +137,18 @@ func (v *View) attach(e *entry) {
 }
 
 // sortParts fills in families. A commit that only adds rows puts them in front of the previous view's.
-func (v *View) sortParts(previous *View, filesChanged bool) {
+func (v *View) sortParts(previous *View, olderChanged bool) {
 	v.families = make(map[schema.Family][]*Part, len(schema.Families))
 	parts := where(v.unfolded, func(p *Part) bool { return p.commit == v.Number })
-	if filesChanged {
+	if olderChanged {
+		v.paired = v.withPairings()
 		parts = v.parts()
 	}
 	slices.SortFunc(parts, func(a, b *Part) int { return cmp.Compare(b.Last, a.Last) })
 	for _, p := range parts {
 		v.families[p.Family] = append(v.families[p.Family], p)
 	}
-	if !filesChanged {
+	if !olderChanged {
 		for family, older := range previous.families {
 			if newer := v.families[family]; newer != nil {
 				older = append(newer, older...)

@@ -131,7 +131,7 @@ func (f Folder) List(ctx context.Context, folder, after string, limit int) ([]Ob
 			objects = append(objects, inner...)
 		case key > after:
 			if info, err := entry.Info(); err == nil {
-				objects = append(objects, Object{key, info.Size(), info.ModTime()})
+				objects = append(objects, Object{key, info.Size(), info.ModTime(), time.Since(info.ModTime())})
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return nil, folderError("list", key, err)
 			}
@@ -181,6 +181,9 @@ func syncFolder(name string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
+// IsFull reports whether a write failed because the store's disk has no room.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // folderError names the key and leaves out the local path, which must not reach logs or clients.
 func folderError(verb, key string, err error) error {
 	if err == nil {
@@ -189,7 +192,7 @@ func folderError(verb, key string, err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch {
 	case errno == 0:
-	case errno == syscall.ENOSPC || errno == syscall.EDQUOT:
+	case IsFull(errno):
 		err = fmt.Errorf("%w: free some space on the store's disk, then try again", errno)
 	case errno == syscall.ENOTDIR:
 		err = fmt.Errorf("%w: the store must be a folder", errno)

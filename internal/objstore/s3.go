@@ -188,7 +188,8 @@ func (b *bucket) List(ctx context.Context, folder, after string, limit int) ([]O
 		}
 		for _, object := range page.Contents {
 			key := strings.TrimPrefix(aws.ToString(object.Key), b.prefix)
-			objects = append(objects, Object{key, aws.ToInt64(object.Size), aws.ToTime(object.LastModified)})
+			modified := aws.ToTime(object.LastModified)
+			objects = append(objects, Object{key, aws.ToInt64(object.Size), modified, max(0, b.Time().Sub(modified))})
 			if len(objects) == limit {
 				return objects, nil
 			}

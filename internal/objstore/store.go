@@ -31,6 +31,8 @@ type Object struct {
 	Key      string
 	Size     int64
 	Modified time.Time
+	// Age is by the clock that dated the object, whatever this process takes the time to be.
+	Age time.Duration
 }
 
 // Store is a strongly consistent set of objects, safe for use by many

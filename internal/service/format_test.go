@@ -1,7 +1,9 @@
 package service_test
 
 import (
+	"errors"
 	"flag"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,13 +15,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/analyst"
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/service"
 	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/internal/stats"
 	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/writer"
 )
 
 // The ledger in testdata is never written again: a new format gets a folder of its own beside it.
@@ -142,4 +148,42 @@ func writeFrozenLedger(t *testing.T) {
 	})}, jsontext.WithIndent(" "))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(frozen, "answers.json"), append(data, '\n'), 0o644))
+}
+
+// Release 0.1.0 made the ledger in this folder from the input beside it, and erased the run "erased".
+const frozenRaw = "testdata/format1-raw"
+
+func TestAReplayOfWhatFormat1StoredAddsOnlyWhatItLost(t *testing.T) {
+	folder, clock := t.TempDir(), storetest.NewClock()
+	clock.Advance(day)
+	require.NoError(t, os.CopyFS(folder, os.DirFS(frozenRaw+"/ledger")))
+	l := ledger.New(objstore.Folder(folder), ledger.Options{Now: clock.Now})
+	calls := func() (lines []string) {
+		script, err := analyst.Parse("SELECT tool_name, status, duration_ms FROM tool_calls ORDER BY ALL")
+		require.NoError(t, err)
+		q, err := analyst.Prepare(t.Context(), l, script, stats.RangeOf(nil, nil))
+		require.NoError(t, err)
+		defer q.Close()
+		require.NoError(t, q.Rows(t.Context(), func(cells []string) error {
+			lines = append(lines, strings.Join(cells, " "))
+			return nil
+		}))
+		return lines
+	}
+	assert.Equal(t, []string{"exec started ", "read succeeded 300", "unknown failed 500"}, calls())
+
+	// The one finish that shares its start's source id was taken for a duplicate then.
+	for _, want := range []writer.Counts{{Stored: 1, Duplicate: 15}, {Duplicate: 16}} {
+		w, err := writer.Open(t.Context(), writer.Config{
+			Store: folder, Now: clock.Now, Messages: writer.MessagesAll, ExecutionIdentity: true, Key: strings.Repeat("0", 32) + ":" + strings.Repeat("1", 64),
+		})
+		require.NoError(t, err)
+		summary, err := (&ingest.Loader{Sink: w}).Load(t.Context(), ingest.Source{Open: func() (io.ReadCloser, error) { return os.Open(frozenRaw + "/input.jsonl") }})
+		require.NoError(t, errors.Join(err, w.Close(t.Context())))
+		assert.Equal(t, want, writer.Counts{Stored: summary.Stored, Duplicate: summary.Duplicate})
+		assert.Equal(t, []string{"exec succeeded 800", "read succeeded 300", "unknown failed 500"}, calls())
+	}
+	verdict, err := l.Verify(t.Context(), nil)
+	require.NoError(t, err)
+	assert.Empty(t, verdict.Faults)
 }

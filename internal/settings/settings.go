@@ -16,6 +16,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -24,6 +25,11 @@ import (
 type Settings struct {
 	Store     string
 	Retention time.Duration
+
+	// DeleteNow has no variable, so that it cannot be left set by mistake.
+	DeleteNow bool
+	// Log is where the ledger's own warnings go.
+	Log *slog.Logger
 
 	PublishAfter time.Duration
 	Maintenance  writer.Maintenance
@@ -85,11 +91,16 @@ func ApplyEnvironment(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// StoreFlags says where the ledger is, and for how long it keeps records.
-func (s *Settings) StoreFlags(flags *pflag.FlagSet) {
+// LocationFlags says where the ledger is.
+func (s *Settings) LocationFlags(flags *pflag.FlagSet) {
 	flags.Var(checked{&s.Store, address.CheckStore}, "store", "the ledger: a `folder` or s3://bucket/prefix")
-	flags.Var(Retention(&s.Retention), "retention", "how long records are kept (default: what the ledger has recorded, or "+
-		FormatDuration(ledger.DefaultRetention)+")")
+}
+
+// StoreFlags says where the ledger is, and for how long it should keep records.
+func (s *Settings) StoreFlags(flags *pflag.FlagSet) {
+	s.LocationFlags(flags)
+	flags.Var(Retention(&s.Retention), "retention", "the retention of a ledger that this creates, or a longer one for any other (default "+
+		timetext.FormatDuration(ledger.DefaultRetention)+"); auditlake policy shortens it")
 }
 
 // UpkeepFlags says what a process that writes does for the ledger.
@@ -163,7 +174,7 @@ func (s *Settings) Tokens() rpc.Tokens {
 
 // Ledger returns a handle on the ledger in a store.
 func (s *Settings) Ledger(store objstore.Store) *ledger.Ledger {
-	return ledger.New(store, ledger.Options{Retention: s.Retention, PublishAfter: s.PublishAfter})
+	return ledger.New(store, ledger.Options{Retention: s.Retention, PublishAfter: s.PublishAfter, DeleteNow: s.DeleteNow, Log: s.Log})
 }
 
 // Writer returns the configuration of a writer. A nil store lets the writer open its own.

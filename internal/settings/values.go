@@ -2,7 +2,6 @@ package settings
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"net"
 	"strconv"
@@ -134,26 +133,18 @@ const day = 24 * time.Hour
 
 // Duration is a flag that takes a length of time: see [timetext.ParseDuration].
 func Duration(target *time.Duration) pflag.Value {
-	return &value[time.Duration]{target: target, kind: "duration", parse: timetext.ParseDuration, format: FormatDuration}
+	return &value[time.Duration]{target: target, kind: "duration", parse: timetext.ParseDuration, format: timetext.FormatDuration}
 }
 
 // Retention is a [Duration] of at least an hour. Anything shorter is a slip, such as 6m for six months.
 func Retention(target *time.Duration) pflag.Value {
-	return &value[time.Duration]{target: target, kind: "duration", format: FormatDuration, parse: func(text string) (time.Duration, error) {
+	return &value[time.Duration]{target: target, kind: "duration", format: timetext.FormatDuration, parse: func(text string) (time.Duration, error) {
 		d, err := timetext.ParseDuration(text)
 		if err == nil && d < time.Hour {
 			err = errors.New("must be at least an hour; m means minutes, so write months as days, such as 180d")
 		}
 		return d, err
 	}}
-}
-
-// FormatDuration writes whole days as days.
-func FormatDuration(d time.Duration) string {
-	if d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return d.String()
 }
 
 // Time is a flag that takes a moment: see [timetext.ParseBound].

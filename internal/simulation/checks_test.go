@@ -11,13 +11,15 @@ import (
 type instant struct {
 	moment
 	cutoff schema.Millis
+	// owed is the oldest time that must be retained. It is later than cutoff if the clock is far behind.
+	owed schema.Millis
 }
 
 // during bounds an operation. Its answer must be true of some instant in between.
 type during struct{ start, end instant }
 
 func (d during) mustShow(r *row) bool {
-	return r.committed <= d.start.moment && !r.erasedBy(d.end.moment) && r.OccurredAt >= d.end.cutoff
+	return r.committed <= d.start.moment && !r.erasedBy(d.end.moment) && r.OccurredAt >= d.end.owed
 }
 
 func (d during) mayShow(r *row) bool {
@@ -29,7 +31,7 @@ func (w *witness) checkAcknowledged(d during, records []schema.Record, fates []l
 	defer w.mu.Unlock()
 	for i, record := range records {
 		switch r := w.byID[record.EventID]; {
-		case fates[i] == ledger.Expired && record.OccurredAt < d.end.cutoff:
+		case fates[i] == ledger.Expired && record.OccurredAt < d.end.owed:
 		case fates[i] == ledger.Expired || fates[i] == ledger.Conflict:
 			w.object("%s was refused, with fate %d", record.EventID, fates[i])
 		case r == nil:
@@ -80,17 +82,20 @@ func (w *witness) checkPage(d during, p page) {
 }
 
 // checkCounts takes the statistics by agent, where each record has an agent of its own.
-// A record that is erased, or that lifecycle rules removed, before its day was sealed is in none.
+// A record that is erased, or that lifecycle rules removed before its day was sealed, is in none.
 func (w *witness) checkCounts(d during, counts map[string]int64, lifecycle bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id, count := range counts {
-		if count != 1 || w.byID[id] == nil {
+		switch r := w.byID[id]; {
+		case r != nil && count == 1 && !r.erasedBy(d.start.moment):
+		case r != nil && count == 0 && r.erasedBy(d.end.moment):
+		default:
 			w.object("rollups count %s %d times", id, count)
 		}
 	}
 	if !lifecycle {
-		d.end.cutoff = 0
+		d.end.owed = 0
 	}
 	for _, r := range w.rows[schema.Activity] {
 		if d.mustShow(r) && counts[r.EventID] == 0 {

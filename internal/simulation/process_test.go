@@ -49,7 +49,8 @@ type process struct {
 func (p *process) now() time.Time { return p.clock.Now().Add(p.skew) }
 
 func (p *process) instant() instant {
-	return instant{p.store.moment(), schema.MillisOf(p.now().Add(-p.retention))}
+	cutoff := schema.MillisOf(p.ledger.Now().Add(-p.retention))
+	return instant{p.store.moment(), cutoff, max(cutoff, schema.MillisOf(p.clock.Now().Add(-maxSkew-p.retention)))}
 }
 
 func (p *process) since(start instant) during { return during{start, p.instant()} }
@@ -68,6 +69,10 @@ func (a *actor) write(ctx context.Context) error {
 		return a.ledger.Checkpoint(ctx)
 	case 1:
 		return a.ledger.Upkeep(ctx)
+	case 2:
+		if a.IntN(4) == 0 {
+			return a.ledger.Prepare(ctx) // with the process's own retention setting
+		}
 	}
 	if a.unacknowledged == nil {
 		for range 1 + a.IntN(4) {
@@ -97,7 +102,7 @@ func (a *actor) record() schema.Record {
 	if len(a.sent) > 0 && a.IntN(3) == 0 {
 		return a.sent[len(a.sent)-1-a.IntN(min(len(a.sent), 40))]
 	}
-	now := schema.MillisOf(a.now())
+	now := schema.MillisOf(a.ledger.Now())
 	r := schema.Record{Family: auditFamilies[max(0, a.IntN(9)-5)]}
 	r.EventID, r.RunID, r.OccurredAt = fmt.Sprint("event-", len(a.sent)), fmt.Sprint("run-", len(a.sent)/6+a.IntN(2)), now
 	switch a.IntN(12) {
@@ -115,6 +120,9 @@ func (a *actor) record() schema.Record {
 	} else {
 		r.Kind, r.Action, r.Status, r.AgentID = schema.KindAgentRun, schema.RunStarted, schema.Started, r.EventID
 		r.Actor, r.SourceSequence = schema.Actor{Type: schema.ActorAgent, ID: "main"}, 1
+		if a.IntN(2) == 0 { // in any order and on any day, so that stored finishes get other starts
+			r.Action, r.Status = schema.RunFinished, schema.Succeeded
+		}
 	}
 	a.sent = append(a.sent, r)
 	return r

@@ -63,7 +63,7 @@ func (p *process) submit(_ context.Context, op objstore.Op, key string, send fun
 }
 
 func (p *process) mayWrite(op objstore.Op, key string) bool {
-	if folder, _, _ := strings.Cut(key, "/"); folder == "history" || folder == "summaries" || folder == "aside" {
+	if folder, _, _ := strings.Cut(key, "/"); folder == "policy.json" || folder == "history" || folder == "summaries" || folder == "aside" {
 		op = objstore.OpDelete // only maintenance writes there
 	}
 	return slices.ContainsFunc(p.roles, func(r role) bool { return slices.Contains(r.may, op) })
@@ -74,6 +74,11 @@ func (w *world) step() {
 	synctest.Wait()
 	w.steps++
 	w.passTime()
+	for _, p := range w.processes {
+		if p.skew == year && !p.dead && w.aheadForAWeek() {
+			w.restart(p)
+		}
+	}
 	slices.SortStableFunc(w.waiting, func(a, b *request) int {
 		return cmp.Or(cmp.Compare(a.from.name, b.from.name), cmp.Compare(a.op, b.op), cmp.Compare(a.key, b.key))
 	})

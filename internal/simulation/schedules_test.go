@@ -115,7 +115,7 @@ func (s sabotaged) Get(ctx context.Context, key string) ([]byte, error) {
 func (s sabotaged) List(ctx context.Context, folder, after string, limit int) ([]objstore.Object, error) {
 	objects, err := s.witness.List(ctx, folder, after, limit)
 	for i := range objects {
-		objects[i].Modified = objects[i].Modified.Add(-s.aging)
+		objects[i].Age += s.aging
 	}
 	return objects, err
 }

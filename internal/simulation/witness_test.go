@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
@@ -44,6 +45,10 @@ type holding struct {
 // A request that reaches it takes effect, even if its sender has given up.
 type witness struct {
 	*storetest.Memory
+	clock     *storetest.Clock
+	retention time.Duration
+	// tellsTime gives processes the store's own clock.
+	tellsTime bool
 
 	mu         sync.Mutex
 	now        moment
@@ -55,11 +60,18 @@ type witness struct {
 	objections []string
 }
 
-func newWitness(clock *storetest.Clock) *witness {
+func newWitness(clock *storetest.Clock, retention time.Duration, tellsTime bool) *witness {
 	return &witness{
-		Memory: storetest.NewMemory(clock.Now),
-		rows:   map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[string]bool{},
+		Memory: storetest.NewMemory(clock.Now), clock: clock, retention: retention, tellsTime: tellsTime,
+		rows: map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[string]bool{},
 	}
+}
+
+func (w *witness) Time() (now time.Time) {
+	if w.tellsTime {
+		return w.clock.Now()
+	}
+	return now
 }
 
 // object needs the lock.
@@ -128,6 +140,9 @@ func (w *witness) noteLog(number int64, records []*schema.Record) {
 	}
 	w.commits = number
 	for _, record := range records {
+		if record.Family == "pairings" {
+			continue // no record, but a change to one
+		}
 		r := &row{Record: *record, committed: w.now}
 		if w.rows[r.Family] = append(w.rows[r.Family], r); r.Sequence != int64(len(w.rows[r.Family])) {
 			w.object("sequences are not dense: %s is row %d", r, len(w.rows[r.Family]))

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	day = 24 * time.Hour
+	day  = 24 * time.Hour
+	year = 365 * day
 	// maxSkew is as far as S3 lets a signer's clock stray from its own.
 	maxSkew        = 15 * time.Minute
 	stepsOfFaults  = 1500
@@ -35,6 +36,8 @@ type weather struct {
 	faultRate, jumpRate, switching float64
 	// lifecycle has S3's own expiry rules at work, and duckDB puts readers on the query engine.
 	lifecycle, duckDB bool
+	// wrongClocks puts some processes a year out. storeClock lets them see the store's, as on S3.
+	wrongClocks, storeClock bool
 }
 
 // world is one schedule: processes on one store, of whose requests a scheduler lets one move at a time.
@@ -51,8 +54,10 @@ type world struct {
 
 	steps, nextJump, thaw int
 	processes             []*process
-	running               *process
-	actors                sync.WaitGroup
+	// aheadSince is when the first process began whose clock is a year ahead.
+	aheadSince time.Time
+	running    *process
+	actors     sync.WaitGroup
 
 	// mu guards what actors change. The scheduler needs no lock while they all wait.
 	mu      sync.Mutex
@@ -65,12 +70,14 @@ type world struct {
 
 func newWorld(seed uint64) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), clock: storetest.NewClock(), tally: map[string]int{}, cursors: map[schema.Family]int64{}}
-	w.store = newWitness(w.clock)
-	w.served, w.weather = w.store, weather{
+	w.weather = weather{
 		retention: pick(w, day, 3*day, ledger.DefaultRetention), publishAfter: pick(w, 0, 0, time.Second),
 		faultRate: pick(w, 0.003, 0.01, 0.04), jumpRate: pick(w, 0.001, 0.004, 0.015), switching: pick(w, 0.02, 0.1, 0.5),
 		lifecycle: seed%3 == 0, duckDB: seed%4 == 0, faults: []fate{pick(w, faults...)},
 	}
+	w.wrongClocks, w.storeClock = seed%2 == 1, w.lifecycle || w.chance(0.3)
+	w.store = newWitness(w.clock, w.retention, w.storeClock)
+	w.served = w.store
 	for _, fault := range faults {
 		if w.chance(0.6) {
 			w.faults = append(w.faults, fault)
@@ -85,7 +92,7 @@ func (w *world) chance(p float64) bool { return w.random.Float64() < p }
 
 // run needs a synctest bubble. It stops at the first objection.
 func (w *world) run(ctx context.Context) (objections []string) {
-	w.must("prepare", ledger.New(w.store, ledger.Options{}).Prepare(ctx))
+	w.must("prepare", ledger.New(w.store, ledger.Options{Now: w.clock.Now, Retention: w.retention}).Prepare(ctx))
 	cast := [][]role{{asWriter}, {asWriter}, {asMaintainer}, {asReader}, {asReader}}
 	for _, extra := range [][]role{{asWriter}, {asMaintainer}, {asEraser}, {asEraser}, {asWriter, asMaintainer, asReader}} {
 		if w.chance(0.6) {
@@ -120,13 +127,22 @@ func (w *world) run(ctx context.Context) (objections []string) {
 
 func (w *world) newProcess(name string, skew time.Duration, store func(*process) objstore.Store) *process {
 	p := &process{world: w, name: fmt.Sprintf("%s-%d", name, len(w.processes)), skew: skew}
-	p.ledger = ledger.New(store(p), ledger.Options{Now: p.now, Retention: w.retention, PublishAfter: w.publishAfter})
+	p.ledger = ledger.New(store(p), ledger.Options{Now: p.now, Retention: pick(w, 0, w.retention, w.retention/3, time.Hour), PublishAfter: w.publishAfter})
 	w.processes = append(w.processes, p)
 	return p
 }
 
 func (w *world) start(roles []role) {
-	p := w.newProcess(roles[0].name, pick(w, -maxSkew, 0, maxSkew), func(p *process) objstore.Store {
+	skew := pick(w, -maxSkew, 0, maxSkew)
+	if w.wrongClocks && w.chance(0.3) {
+		skew = pick(w, -year, year, year)
+	}
+	if skew == year && w.aheadSince.IsZero() {
+		w.aheadSince = w.clock.Now()
+	} else if skew == year && w.aheadForAWeek() {
+		skew = 0
+	}
+	p := w.newProcess(roles[0].name, skew, func(p *process) objstore.Store {
 		return objstore.Intercept(w.served, p.submit)
 	})
 	if p.roles = roles; w.duckDB && roles[len(roles)-1].name == asReader.name {
@@ -139,6 +155,11 @@ func (w *world) start(roles []role) {
 		w.actors.Go(func() { a.play(ctx, role) })
 	}
 	synctest.Wait()
+}
+
+// aheadForAWeek is true once the week is over in which an operator must put a clock back, where the store has none to go by.
+func (w *world) aheadForAWeek() bool {
+	return !w.storeClock && !w.aheadSince.IsZero() && w.clock.Now().Sub(w.aheadSince) >= 7*day
 }
 
 func (a *actor) play(ctx context.Context, role role) {
@@ -191,7 +212,13 @@ func (w *world) audit(ctx context.Context) {
 	}
 	readAll()
 	w.must("the replay", p.append(ctx, w.sent))
-	w.must("the last maintenance", (&actor{process: p}).maintain(ctx))
+	for range 2 { // a week lets a deferred deletion happen
+		w.must("the last maintenance", (&actor{process: p}).maintain(ctx))
+		readAll()
+		w.clock.Advance(7 * day)
+	}
+	p.ledger = ledger.New(w.served, ledger.Options{Now: p.now, DeleteNow: true})
+	w.must("the last deletion", (&actor{process: p}).maintain(ctx))
 	readAll()
 	w.checkPublished()
 

@@ -36,13 +36,13 @@ func (r Range) wholeHours() Range {
 	return Range{r.From + (hour-r.From%hour)%hour, r.To - (r.To%hour+1)%hour}
 }
 
-// countable widens each end that cuts an hour in which the range needs rows from before the cutoff, as only that hour's rollups are left.
-func (r Range) countable(cutoff schema.Millis) Range {
+// countable widens each end that cuts an hour in which the range needs rows that are not retained, as only that hour's rollups are left.
+func (r Range) countable(retains func(schema.Millis) bool) Range {
 	hours := r.Hours()
-	if r.From < cutoff {
+	if !retains(r.From) {
 		r.From = hours.From
 	}
-	if max(r.From, r.To-r.To%hour) < cutoff {
+	if !retains(max(r.From, r.To-r.To%hour)) {
 		r.To = hours.To
 	}
 	return r

@@ -2,7 +2,6 @@ package stats
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,7 +85,7 @@ func fileOf(ctx context.Context, l *ledger.Ledger, v *ledger.View, parts []*ledg
 	columns := parts[0].Family.Columns()
 	if !parts[0].InLog() {
 		data, err := l.Fetch(ctx, parts[0])
-		if lapsed(v, parts[0], err) {
+		if v.Lapsed(parts[0], err) {
 			data, _, err = table.Encode(columns, nil, "")
 		}
 		return data, err
@@ -99,10 +98,4 @@ func fileOf(ctx context.Context, l *ledger.Ledger, v *ledger.View, parts []*ledg
 	}
 	data, _, err := table.Encode(columns, records, "")
 	return data, err
-}
-
-// lapsed reports whether err only means that lifecycle rules removed an expired part before any maintenance counted it.
-func lapsed(v *ledger.View, p *ledger.Part, err error) bool {
-	damage, is := errors.AsType[*ledger.DamageError](err)
-	return is && damage.Missing() && p.Family.Expires() && p.Day.End() < v.Cutoff()
 }

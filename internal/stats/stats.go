@@ -78,7 +78,7 @@ func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema
 	}
 	asked := RangeOf(p.After, p.Before)
 	err = e.ledger.WithView(ctx, func(v *ledger.View) error {
-		times := asked.countable(v.Cutoff())
+		times := asked.countable(v.Retains)
 		result = schema.StatsResult{RetainedFrom: e.listedFrom(v)}
 		if times.From != asked.From {
 			result.Widened.After = &times.From

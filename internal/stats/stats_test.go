@@ -141,7 +141,7 @@ func randomParams(random *rand.Rand, records []schema.Record) (p schema.StatsPar
 func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
 	s := statstest.InMemory(t)
 	records, engine, random := s.Layers(), engineOn(t, s.Ledger), rand.New(rand.NewPCG(3, 4))
-	for _, step := range []func(){func() {}, func() { s.Clock.Advance(45 * day) }, s.Tidy} {
+	for _, step := range []func(){func() {}, func() { s.Clock.Advance(45 * day) }, s.Tidy, func() { s.Clock.Advance(7 * day) }, s.Tidy} {
 		step()
 		var calls sync.WaitGroup
 		for range 40 {

@@ -2,6 +2,7 @@ package timetext
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -52,4 +53,12 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, errNoDuration
 	}
 	return total, nil
+}
+
+// FormatDuration writes whole days as days.
+func FormatDuration(d time.Duration) string {
+	if d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return d.String()
 }

@@ -45,6 +45,9 @@ func New(t testing.TB) *Rig {
 	return r
 }
 
+// Now is the time of the rig's clock.
+func (r *Rig) Now() time.Time { return r.Clock.Now() }
+
 // Open returns another process's handle on the ledger.
 func (r *Rig) Open(options ledger.Options) *ledger.Ledger {
 	options.Now = r.Now
@@ -93,6 +96,20 @@ func (r *Rig) Tend() ledger.Report {
 	report, err := r.Maintain(r.t.Context())
 	require.NoError(r.t, err)
 	return report
+}
+
+// DeleteExpired runs maintenance that does not wait a week after many days have expired at once.
+func (r *Rig) DeleteExpired() ledger.Report {
+	r.t.Helper()
+	report, err := r.Open(ledger.Options{DeleteNow: true}).Maintain(r.t.Context())
+	require.NoError(r.t, err)
+	return report
+}
+
+// SetPolicy changes the retention as an operator does who has said yes.
+func (r *Rig) SetPolicy(retention time.Duration) {
+	r.t.Helper()
+	require.NoError(r.t, r.SetRetention(r.t.Context(), ledger.PolicyChange{Retention: retention, By: "operator", MayShorten: true}))
 }
 
 // Keys lists a folder of the store.

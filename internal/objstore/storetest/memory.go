@@ -92,7 +92,7 @@ func (m *Memory) List(ctx context.Context, folder, after string, limit int) ([]o
 	var objects []objstore.Object
 	for key, found := range m.objects {
 		if strings.HasPrefix(key, folder) && key > after {
-			objects = append(objects, objstore.Object{Key: key, Size: int64(len(found.data)), Modified: found.modified})
+			objects = append(objects, objstore.Object{Key: key, Size: int64(len(found.data)), Modified: found.modified, Age: m.now().Sub(found.modified)})
 		}
 	}
 	slices.SortFunc(objects, func(a, b objstore.Object) int { return strings.Compare(a.Key, b.Key) })

@@ -1,0 +1,112 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// clockStep is how far a finish may be dated before its start, unless a call id ties the two together.
+const clockStep = time.Minute
+
+func isStart(r *schema.Record) bool {
+	return r.Action == schema.RunStarted || r.Action == schema.ToolStarted
+}
+
+func isFinish(r *schema.Record) bool {
+	return r.Action == schema.RunFinished || r.Action == schema.ToolFinished
+}
+
+// statedTool is empty for an event that did not name its tool.
+func statedTool(r *schema.Record) string {
+	if r.Inferred&schema.InferredTool != 0 || r.ToolName == schema.UnknownName {
+		return ""
+	}
+	return r.ToolName
+}
+
+// clue is what a start and a finish of one run must agree in, in one round of matching.
+type clue struct{ callID, tool string }
+
+// rounds match on less and less, but never two different call ids. Each says which of the rows that are left take part.
+var rounds = []func(start bool, callID, tool string) (clue, bool){
+	func(_ bool, callID, tool string) (clue, bool) { return clue{callID, tool}, true },
+	func(_ bool, callID, _ string) (clue, bool) { return clue{callID: callID}, callID != "" },
+	func(start bool, callID, tool string) (clue, bool) { return clue{tool: tool}, start || callID == "" },
+	func(start bool, callID, tool string) (clue, bool) { return clue{tool: tool}, !start || callID == "" },
+	func(start bool, callID, tool string) (clue, bool) { return clue{}, start || callID+tool == "" },
+	func(start bool, callID, tool string) (clue, bool) { return clue{}, !start || callID+tool == "" },
+}
+
+// match returns the start of each finish that has one. The result depends on the rows alone, not on their order of arrival.
+//
+// A finish takes the latest start that is still open, as brackets are matched, so a call that
+// never finishes leaves the others as they are. Failing that, it takes a start just after it.
+func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
+	rank := func(r *schema.Record) int { // a call often starts in the millisecond in which the last one ended
+		if isStart(r) {
+			return 1
+		}
+		return 0
+	}
+	rows = slices.Clone(rows)
+	slices.SortFunc(rows, func(a, b *schema.Record) int {
+		if a.OccurredAt != b.OccurredAt {
+			return cmp.Compare(a.OccurredAt, b.OccurredAt)
+		}
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.EventID, b.EventID))
+	})
+	type group struct {
+		run
+		clue
+	}
+	starts := make(map[*schema.Record]*schema.Record, len(rows)/2)
+	for _, round := range rounds {
+		if !slices.ContainsFunc(rows, isStart) || !slices.ContainsFunc(rows, isFinish) {
+			break
+		}
+		groups := map[group][]int{}
+		for i, r := range rows {
+			if shared, takesPart := round(isStart(r), r.ToolCallID, statedTool(r)); takesPart {
+				key := group{runOf(r), shared}
+				groups[key] = append(groups[key], i)
+			}
+		}
+		for _, places := range groups {
+			matchGroup(rows, places, func(start, finish int) {
+				starts[rows[finish]], rows[start], rows[finish] = rows[start], nil, nil
+			})
+		}
+		rows = slices.DeleteFunc(rows, func(r *schema.Record) bool { return r == nil })
+	}
+	return starts
+}
+
+// matchGroup pairs the rows at some places, which are in order of time.
+func matchGroup(rows []*schema.Record, places []int, pair func(start, finish int)) {
+	var open, early []int
+	for _, i := range places {
+		switch {
+		case isStart(rows[i]):
+			open = append(open, i)
+		case len(open) == 0:
+			early = append(early, i)
+		default:
+			pair(open[len(open)-1], i)
+			open = open[:len(open)-1]
+		}
+	}
+	// Every finish that is left comes before every start that is left.
+	for ; len(early) > 0 && len(open) > 0; early, open = early[:len(early)-1], open[1:] {
+		start, finish, most := rows[open[0]], rows[early[len(early)-1]], clockStep
+		if start.ToolCallID != "" && start.ToolCallID == finish.ToolCallID {
+			most = retryWindow
+		}
+		if start.OccurredAt > finish.OccurredAt.Add(most) {
+			return
+		}
+		pair(open[0], early[len(early)-1])
+	}
+}
