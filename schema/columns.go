@@ -30,13 +30,25 @@ type Column struct {
 
 	families []Family
 	jsonName string
+	// last puts a column after those of format 1, whose places a reader of CSV may rely on.
+	last bool
 	// Fields are reached by offset: reflection would cost more per value than encoding it does.
 	offset  uintptr
 	pointer bool
 }
 
 // Columns lists the columns of all families, in stored order.
-var Columns = columnsOf(reflect.TypeFor[Record](), 0)
+var Columns = func() []*Column {
+	var first, last []*Column
+	for _, column := range columnsOf(reflect.TypeFor[Record](), 0) {
+		if column.last {
+			last = append(last, column)
+		} else {
+			first = append(first, column)
+		}
+	}
+	return append(first, last...)
+}()
 
 var familyColumns = func() map[Family][]*Column {
 	byFamily := map[Family][]*Column{}
@@ -153,7 +165,7 @@ func columnsOf(structType reflect.Type, base uintptr) []*Column {
 		}
 		column := &Column{
 			Name: name, Type: Integer, Required: option == "required", Unique: option == "unique",
-			offset: base + f.Offset, pointer: f.Type.Kind() == reflect.Pointer,
+			last: option == "last", offset: base + f.Offset, pointer: f.Type.Kind() == reflect.Pointer,
 		}
 		switch {
 		case f.Type.Kind() == reflect.String:

@@ -15,7 +15,7 @@ const (
 	ShapeV1 Shape = iota
 	// ShapeLegacy is an event of audit.list: no schemaVersion and no eventType.
 	ShapeLegacy
-	// ShapeFull is ShapeV1 with origin, with durationMs on finished runs and tool
+	// ShapeFull is ShapeV1 with origin, with durationMs and startSequence on finished runs and tool
 	// actions, and with every reasonCode as it is stored.
 	ShapeFull
 )
@@ -37,6 +37,7 @@ var (
 	originColumn   = ColumnNamed("origin")
 	reasonColumn   = ColumnNamed("reason_code")
 	durationColumn = ColumnNamed("duration_ms")
+	startColumn    = ColumnNamed("start_sequence")
 )
 
 // AppendJSON appends an activity record as an [Event]. Pages are mostly this
@@ -52,7 +53,7 @@ func (r *Record) AppendJSON(dst []byte, shape Shape) []byte {
 	}
 	dst = append(dst, `"redaction":"metadata_only"`...)
 	for _, member := range jsonMembers {
-		if shape != ShapeFull && (member.Column == originColumn || member.Column == durationColumn && r.Kind != KindMessage) {
+		if shape != ShapeFull && (member.Column == originColumn || member.Column == startColumn || member.Column == durationColumn && r.Kind != KindMessage) {
 			continue
 		}
 		if member.Type != Text {

@@ -79,6 +79,9 @@ type Event struct {
 	ConversationRef string `json:"conversationRef,omitzero" col:"conversation_ref"   in:"activity,progress"`
 	MessageRef      string `json:"messageRef,omitzero"      col:"message_ref,unique" in:"activity"`
 	TargetRef       string `json:"targetRef,omitzero"       col:"target_ref"         in:"activity,progress"`
+
+	// StartSequence is the sequence of the start that the ledger has paired a finish with. OpenClaw's methods do not show it.
+	StartSequence int64 `json:"startSequence,omitzero" col:"start_sequence,last" in:"activity"`
 }
 
 // Record is a stored row of any family. A zero field is stored as NULL, and a
@@ -97,9 +100,8 @@ type Record struct {
 	// StartedAt is when the bound execution (for a message) or the owner (for a lifecycle) was created.
 	StartedAt Millis `col:"started_at" in:"activity,progress,decisions"`
 
-	// StartSequence is the sequence of the start that a finish is paired with, and Inferred what it has from there.
-	StartSequence int64    `col:"start_sequence" in:"activity"`
-	Inferred      Inferred `col:"inferred"       in:"activity"`
+	// Inferred is what a finish has from the start that it is paired with.
+	Inferred Inferred `col:"inferred,last" in:"activity"`
 
 	Coverage Coverage `col:"coverage_state" in:"executions,decisions"`
 	// Context is an [ExecutionContext] as JSON.

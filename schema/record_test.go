@@ -106,10 +106,10 @@ func TestAppendJSONAgreesWithTheStructTags(t *testing.T) {
 }
 
 func TestOpenClawsShapesHaveNothingOfOurs(t *testing.T) {
-	r := completed(ToolFinished, Succeeded, func(r *Record) { r.Origin, r.DurationMs = "eu", new(int64(0)) })
-	assert.Regexp(t, `"origin":"eu".*"durationMs":0`, string(r.AppendJSON(nil, ShapeFull)))
-	assert.NotRegexp(t, "origin|durationMs", string(r.AppendJSON(nil, ShapeV1)))
-	assert.NotRegexp(t, "origin|durationMs|schemaVersion|eventType", string(r.AppendJSON(nil, ShapeLegacy)))
+	r := completed(ToolFinished, Succeeded, func(r *Record) { r.Origin, r.DurationMs, r.StartSequence = "eu", new(int64(0)), 7 })
+	assert.Regexp(t, `"origin":"eu".*"durationMs":0.*"startSequence":7`, string(r.AppendJSON(nil, ShapeFull)))
+	assert.NotRegexp(t, "origin|durationMs|startSequence", string(r.AppendJSON(nil, ShapeV1)))
+	assert.NotRegexp(t, "origin|durationMs|startSequence|schemaVersion|eventType", string(r.AppendJSON(nil, ShapeLegacy)))
 }
 
 func TestEveryFamilyIsFlatWithATimestampInUTC(t *testing.T) {

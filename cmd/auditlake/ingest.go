@@ -124,7 +124,7 @@ func printIngested(out io.Writer, summary ingest.Summary) {
 		count int64
 		why   string
 	}{
-		{summary.Expired, "expired: older than the ledger's retention, which --retention sets"},
+		{summary.Expired, "expired: older than the ledger's retention, which auditlake policy shows, or of a day that has been deleted"},
 		{summary.LeftOut.Disabled, "left out: recording is off, and --enabled switches it on"},
 		{summary.LeftOut.Messages, "left out: messages, which --messages all records"},
 		{summary.LeftOut.ExecutionIdentity, "left out: identities and decisions, which --execution-identity records"},

@@ -44,6 +44,10 @@ func TestPage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(openTab(browser, t, sampled.url+signedIn)) })
 	}
+	t.Run("the ledger's pairing", func(t *testing.T) {
+		folder := filepath.Join(t.TempDir(), "ledger")
+		untidyCalls(openTab(browser, t, serve(t, folder).url+signedIn), folder)
+	})
 	t.Run("an empty ledger, then hostile ids", func(t *testing.T) {
 		folder := filepath.Join(t.TempDir(), "ledger")
 		hostileIDs(openTab(browser, t, serve(t, folder).url+signedIn), folder)
@@ -216,6 +220,33 @@ func (s *site) slowAndFailedCalls(b tab) {
 	s.intercept.Store(nil)
 	b.click("[role=alert] button")
 	assert.Len(b, b.texts(".events tbody tr"), 50)
+}
+
+func untidyCalls(b tab, folder string) {
+	at := schema.MillisOf(time.Now().Add(-time.Hour))
+	start := func(after schema.Millis, tool, id string) writer.Event {
+		return writer.Event{Action: schema.ToolStarted, RunID: "r", OccurredAt: at + after, ToolName: tool, ToolCallID: id}
+	}
+	finish := func(after schema.Millis, tool, id string, stated *int64) writer.Event {
+		event := start(after, tool, id)
+		event.Action, event.Status, event.DurationMs = schema.ToolFinished, schema.Succeeded, stated
+		return event
+	}
+	w, err := writer.Open(b.Context(), writer.Config{Store: folder})
+	require.NoError(b, err)
+	result, err := w.Append(b.Context(),
+		start(0, "stated", "a"), finish(100, "stated", "a", new(int64(70))),
+		start(200, "idless", "b"), finish(230, "", "", nil),
+		finish(295, "early", "c", nil), start(300, "early", "c"),
+		start(400, "cut", "d"))
+	require.NoError(b, err)
+	require.Empty(b, result.Rejected)
+	require.NoError(b, w.Close(b.Context()))
+
+	b.visit("#/run?runId=r")
+	assert.Equal(b, []string{"Toolstated", "Toolidless", "Toolearly", "Toolcut"}, b.texts(".timeline td.what"))
+	assert.Equal(b, []string{"succeeded", "succeeded", "succeeded", "unfinished"}, b.texts(".timeline .badge"))
+	assert.Equal(b, []string{"70 ms", "30 ms", "0 ms"}, b.texts(".timeline td.number")[:3])
 }
 
 func hostileIDs(b tab, folder string) {

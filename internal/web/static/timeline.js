@@ -6,24 +6,29 @@ import { h, share, svg } from './dom.js';
 import { duration, toMillisecond } from './format.js';
 import { badge, ident, table, tone } from './parts.js';
 
-// spansOf pairs each end with the latest open start of the same run or call. A span without an end never finished, or has yet to.
+// spansOf joins each end to the start that the ledger paired it with. A span without an end never finished, or has yet to.
 export function spansOf(events) {
   const spans = [];
+  const starts = new Map(events.map((event) => [event.sequence, event]));
+  const taken = new Set(events.map((event) => event.startSequence));
+  // An end that was stored in format 1 names no start. As in SQL, it has the latest open one of the same call.
   const open = new Map();
-  for (const event of events.toSorted((a, b) => a.occurredAt - b.occurredAt || a.sequence - b.sequence)) {
-    const key = JSON.stringify([event.kind, event.origin, event.toolCallId ?? event.toolName]);
+  for (const event of events.toSorted((a, b) => a.occurredAt - b.occurredAt || a.sourceSequence - b.sourceSequence || a.sequence - b.sequence)) {
+    const key = JSON.stringify([event.kind, event.origin, event.toolCallId, event.toolName]);
     if (!open.has(key)) open.set(key, []);
     if (event.status === 'started') {
-      spans.push({ event, status: 'unfinished', start: event.occurredAt });
-      open.get(key).push(spans.at(-1));
+      if (!taken.has(event.sequence)) open.get(key).push(event);
       continue;
     }
-    const ending = { event, status: event.status, end: event.occurredAt };
-    const begun = open.get(key).pop();
-    if (begun) Object.assign(begun, ending, { took: ending.end - begun.start });
-    else spans.push({ ...ending, took: event.durationMs, start: Math.max(0, event.occurredAt - (event.durationMs ?? 0)) });
+    const begun = event.startSequence ? starts.get(event.startSequence) : open.get(key).pop();
+    const took = event.durationMs ?? (begun && event.occurredAt - begun.occurredAt);
+    const start = begun?.occurredAt ?? Math.max(0, event.occurredAt - (took ?? 0));
+    spans.push({ event, status: event.status, start, end: Math.max(start, event.occurredAt), took });
   }
-  return spans.sort((a, b) => a.start - b.start);
+  const unfinished = [...open.values()].flat().map((event) => ({ event, status: 'unfinished', start: event.occurredAt }));
+  // A run comes before a call that begins with it.
+  const rank = ({ event }) => (event.kind === 'agent_run' ? 0 : 1);
+  return spans.concat(unfinished).sort((a, b) => a.start - b.start || rank(a) - rank(b));
 }
 
 export function timeline(spans) {
