@@ -43,6 +43,8 @@ func TestPolicyAsksBeforeItShortensAndWaitsBeforeItDeletes(t *testing.T) {
 	succeed(t, "", "policy", "--retention", "90d")
 	assert.Zero(t, oldest())
 	assert.Contains(t, succeed(t, records, "ingest"), "0 stored")
+	assert.Contains(t, auditlake(t.Context(), "", "sql", "--after", "60d", "SELECT 1").stderr, "deleted under a shorter policy")
+	assert.Empty(t, auditlake(t.Context(), "", "sql", "--after", "1d", "SELECT 1").stderr)
 	assert.Equal(t, before, succeed(t, "", "stats"))
 	succeed(t, "", "verify")
 }

@@ -30,7 +30,7 @@ type fileMark struct {
 // feed is an output file that the export owns.
 //
 // A run that was killed has left lines after its mark. The next run keeps those that are whole,
-// and does not write them again. It never skips by sequence, so no content of a file can lose an event.
+// and does not write them again. It skips only an event whose own line is there, so no other content of a file can lose one.
 type feed struct {
 	path   string
 	format *lineFormat
@@ -38,7 +38,7 @@ type feed struct {
 	// mark is what sync last returned, and dirty says that the file has changed since.
 	mark  fileMark
 	dirty bool
-	// held is the sorted hashes of the lines that the position may not count.
+	// held is the sorted hashes of the events that the position may not count.
 	held []uint64
 }
 
@@ -95,7 +95,10 @@ func (f *feed) recover(file *os.File) error {
 			end, event, open = end+int64(len(event)), event[:0], false // the quote was a stray one, and must not hide the rest
 		}
 		if event, open = append(event, line...), open != f.format.inQuotes(line); !open {
-			f.held, end, event = append(f.held, xxhash.Sum64(event)), end+int64(len(event)), event[:0]
+			if f.format.isIntact(event) {
+				f.held = append(f.held, f.format.eventOf(event))
+			}
+			end, event = end+int64(len(event)), event[:0]
 		}
 	}
 }
@@ -131,7 +134,7 @@ func (f *feed) begins(file *os.File) bool {
 
 func (f *feed) holds(line []byte) (found bool) {
 	if len(f.held) > 0 {
-		_, found = slices.BinarySearch(f.held, xxhash.Sum64(line))
+		_, found = slices.BinarySearch(f.held, f.format.eventOf(line))
 	}
 	return found
 }

@@ -207,6 +207,39 @@ func TestAFileGetsOnlyTheEventsThatItLacks(t *testing.T) {
 	}
 }
 
+func TestAFinishThatHasSinceBeenPairedIsNotRepeated(t *testing.T) {
+	for _, format := range lineFormats {
+		f := newFeed(t, format)
+		f.Position = ""
+		call := schema.Event{OccurredAt: f.sample.Ago(time.Hour), Action: schema.ToolFinished, Status: schema.Succeeded, RunID: "run", AgentID: "main", ToolName: "exec"}
+		f.sample.Commit(statstest.Event(call))
+		f.run()
+		call.OccurredAt, call.Action, call.Status = call.OccurredAt-250, schema.ToolStarted, schema.Started
+		f.sample.Commit(statstest.Event(call))
+		require.False(t, strings.HasPrefix(f.whole(), read(t, f.Output)), "the start changes the line of the finish")
+		f.run()
+		require.Equal(t, 1, strings.Count(read(t, f.Output), string(schema.ToolFinished)))
+		require.Equal(t, 1, strings.Count(read(t, f.Output), string(schema.ToolStarted)))
+	}
+}
+
+func TestABrokenLineDoesNotStandForItsEvent(t *testing.T) {
+	for _, format := range lineFormats {
+		for _, glued := range []bool{false, true} {
+			f := newFeed(t, format)
+			f.sample.Commit(f.sample.Runs(1, day)...)
+			lines := strings.SplitAfter(f.whole(), "\n")
+			broken := lines[1][:len(lines[1])*3/4]
+			if !glued {
+				broken += "\n"
+			}
+			write(t, f.Output, lines[0]+broken+lines[2])
+			f.run()
+			require.Contains(t, read(t, f.Output), "\n"+lines[1])
+		}
+	}
+}
+
 func TestAStrayQuoteHidesNoLaterEvent(t *testing.T) {
 	f := newFeed(t, export.FormatCSV)
 	f.sample.Commit(f.sample.Runs(1, day)...)

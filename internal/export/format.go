@@ -5,6 +5,9 @@ import (
 	"iter"
 	"strconv"
 
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -36,7 +39,7 @@ type output interface {
 
 // destination is an output of lines.
 type destination interface {
-	// holds reports whether an earlier run has written the line.
+	// holds reports whether an earlier run has written the line's event.
 	holds(line []byte) bool
 	// writeLines takes whole lines only.
 	writeLines(lines []byte) error
@@ -84,6 +87,31 @@ func (f *lineFormat) inQuotes(line []byte) bool {
 // isWholeRow reports whether a line of CSV can be an event by itself.
 func (f *lineFormat) isWholeRow(line []byte) bool {
 	return !f.inQuotes(line) && bytes.Count(line, []byte{','}) >= bytes.Count(f.header, []byte{','})
+}
+
+// eventOf hashes the start of a line, up to its event's sequence and id. The rest can change, when a finish gets its start.
+func (f *lineFormat) eventOf(line []byte) uint64 {
+	if f.name != FormatCSV {
+		head, _, _ := bytes.Cut(line, []byte(`,"occurredAt":`))
+		return xxhash.Sum64(head)
+	}
+	sequence, rest, _ := bytes.Cut(line, []byte{','})
+	id, _, _ := bytes.Cut(rest, []byte{','})
+	return xxhash.Sum64(line[:min(len(line), len(sequence)+1+len(id))])
+}
+
+// isIntact is false for a line that was cut, whether or not another was glued on.
+func (f *lineFormat) isIntact(line []byte) bool {
+	if f.name != FormatCSV {
+		return jsontext.Value(line).IsValid()
+	}
+	cells := 1
+	for i, stretch := range bytes.Split(line, []byte{'"'}) {
+		if i%2 == 0 { // outside quotes
+			cells += bytes.Count(stretch, []byte{','})
+		}
+	}
+	return cells == len(schema.Activity.Columns())
 }
 
 func cellOf(column *schema.Column, r *schema.Record) string {
