@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/demo"
-	"github.com/auditlake/auditlake/internal/sample"
+	"github.com/auditlake/auditlake/internal/ingest/demo"
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/schema"
 )
 

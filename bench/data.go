@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/sample"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/client"
-	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/api/client"
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/localstack/stack"
 )
 

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/duck"
+	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/service"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/rpc"
-	"github.com/auditlake/auditlake/internal/service"
+	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/writer"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/follow/followtest"
+	"github.com/auditlake/auditlake/internal/ingest/follow/followtest"
 	"github.com/auditlake/auditlake/schema"
 )
 

@@ -13,10 +13,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/service"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/service"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"

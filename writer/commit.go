@@ -29,9 +29,9 @@ type committer struct {
 	outage retry.Outage
 	// records is reused by each commit.
 	records []schema.Record
-	// folding is held during upkeep, and ahead counts the records committed since that began.
-	folding sync.Mutex
-	ahead   int
+	// compacting is held during upkeep, and ahead counts the records committed since that began.
+	compacting sync.Mutex
+	ahead      int
 }
 
 func (c *committer) run(ctx context.Context) {
@@ -115,14 +115,14 @@ const mostAhead = ledger.MaxBatch
 // upkeep lets the ledger fold beside the commits that follow, unless a flush must see that finished.
 func (c *committer) upkeep(ctx context.Context, finish bool) {
 	if finish || c.ahead > mostAhead {
-		c.folding.Lock()
-	} else if !c.folding.TryLock() {
+		c.compacting.Lock()
+	} else if !c.compacting.TryLock() {
 		return
 	}
 	c.ahead = 0
 	fold := func() {
-		defer c.folding.Unlock()
-		c.warn(ctx, "a checkpoint failed", c.ledger.Upkeep(ctx))
+		defer c.compacting.Unlock()
+		c.warn(ctx, "a checkpoint failed", c.ledger.CompactIfDue(ctx))
 	}
 	if finish {
 		fold()
@@ -131,7 +131,7 @@ func (c *committer) upkeep(ctx context.Context, finish bool) {
 	}
 }
 
-// store commits a group and gives each entry its fate. It reports whether anything was new.
+// store commits a group and gives each entry its outcome. It reports whether anything was new.
 func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) {
 	batch := ledger.Batch{Positions: map[string]string{}}
 	entries := slices.Clone(g.recorded)
@@ -165,15 +165,15 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 	if batch.Records = c.records; len(batch.Records)+len(batch.Positions) == 0 {
 		return false, nil
 	}
-	fates, err := c.ledger.Append(ctx, batch)
+	outcomes, err := c.ledger.Append(ctx, batch)
 	if err != nil {
 		return false, err
 	}
-	c.ahead += len(fates)
+	c.ahead += len(outcomes)
 	for i, e := range entries {
-		e.fate = fates[i]
+		e.outcome = outcomes[i]
 	}
-	return len(batch.Positions) > 0 || slices.Contains(fates, ledger.Stored), nil
+	return len(batch.Positions) > 0 || slices.Contains(outcomes, ledger.Stored), nil
 }
 
 // tally counts a committed entry, or returns why it was rejected.
@@ -181,11 +181,11 @@ func (e *entry) tally(counts *Counts) error {
 	switch {
 	case e.refusal != nil:
 		return e.refusal
-	case e.fate == ledger.Stored:
+	case e.outcome == ledger.Stored:
 		counts.Add(Counts{Stored: 1, Replaced: e.replaced})
-	case e.fate == ledger.Duplicate:
+	case e.outcome == ledger.Duplicate:
 		counts.Duplicate++
-	case e.fate == ledger.Expired:
+	case e.outcome == ledger.Expired:
 		counts.Expired++
 	default:
 		return ErrConflict

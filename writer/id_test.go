@@ -45,6 +45,6 @@ func TestEventsThatShareASourceIDAreStoredAndTheirReplayIsNot(t *testing.T) {
 
 	retry := first
 	retry.OccurredAt += 30_000 // a gateway that dates each attempt anew
-	assert.NoError(t, r.ledger().Checkpoint(t.Context()))
+	assert.NoError(t, r.ledger().Compact(t.Context()))
 	assert.Equal(t, writer.Counts{Duplicate: int64(len(inputs)) + 1}, r.append(r.open(everything), append(inputs, retry)...).Counts)
 }

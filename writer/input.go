@@ -36,8 +36,8 @@ type entry struct {
 	// index is the input's place in its call to Append.
 	index int
 
-	// The commit sets fate, or else refusal.
-	fate    ledger.Fate
+	// The commit sets outcome, or else refusal.
+	outcome ledger.Outcome
 	refusal error
 }
 

@@ -22,7 +22,7 @@ func (w *Writer) maintain(ctx context.Context) {
 			}
 		}
 		if mode == MaintenancePublish {
-			err = w.ledger.Checkpoint(ctx)
+			err = w.ledger.Compact(ctx)
 		}
 		w.warn(ctx, "maintenance failed", err)
 		select {

@@ -240,7 +240,7 @@ func (q *queue) tally(e *entry) {
 	if err != nil {
 		q.stats.Rejected++
 	}
-	if err != nil || e.fate == ledger.Expired {
+	if err != nil || e.outcome == ledger.Expired {
 		q.stats.Accepted--
 	}
 }

@@ -239,7 +239,7 @@ func (w *Writer) Close(ctx context.Context) error {
 	}
 	if w.queue.hasCommitted() && ctx.Err() == nil {
 		// The records are safe in the log, so only the next reader's speed is at stake.
-		w.warn(ctx, "the closing checkpoint failed", w.ledger.Checkpoint(ctx))
+		w.warn(ctx, "the closing checkpoint failed", w.ledger.Compact(ctx))
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/stats/statstest"
+	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
 )
 

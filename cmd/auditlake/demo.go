@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/auditlake/auditlake/internal/demo"
-	"github.com/auditlake/auditlake/internal/sample"
-	"github.com/auditlake/auditlake/internal/server"
+	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/ingest/demo"
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/writer"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/sample"
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 )
 
 func TestDemoServesATemporaryLedgerWhateverTheEnvironmentNames(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/auditlake/auditlake/internal/export"
 	"github.com/auditlake/auditlake/internal/query"
+	"github.com/auditlake/auditlake/internal/query/export"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/schema"
 )

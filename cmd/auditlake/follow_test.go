@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/follow/followtest"
+	"github.com/auditlake/auditlake/internal/ingest/follow/followtest"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/schema"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/settings"
-	"github.com/auditlake/auditlake/internal/table"
 )
 
 func newRootCommand() *cobra.Command {
@@ -73,7 +73,7 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version and the storage format", Args: cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			fmt.Fprintf(command.OutOrStdout(), "auditlake %s, storage format %d\n", buildVersion(), table.Format)
+			fmt.Fprintf(command.OutOrStdout(), "auditlake %s, storage format %d\n", buildVersion(), parquet.Format)
 		},
 	})
 	return root

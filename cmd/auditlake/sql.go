@@ -16,12 +16,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/auditlake/auditlake/internal/analyst"
-	"github.com/auditlake/auditlake/internal/export"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/query/analyst"
+	"github.com/auditlake/auditlake/internal/query/export"
+	"github.com/auditlake/auditlake/internal/query/stats"
 	"github.com/auditlake/auditlake/internal/settings"
-	"github.com/auditlake/auditlake/internal/stats"
 	"github.com/auditlake/auditlake/schema"
 )
 

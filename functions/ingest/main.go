@@ -1,6 +1,6 @@
 // Command ingest is the Lambda function that answers audit.record.
 package main
 
-import "github.com/auditlake/auditlake/internal/lambdafn"
+import "github.com/auditlake/auditlake/internal/api/lambda"
 
-func main() { lambdafn.Start(lambdafn.Ingest) }
+func main() { lambda.Start(lambda.Ingest) }

@@ -2,15 +2,15 @@
 package main
 
 import (
-	"github.com/aws/aws-lambda-go/lambda"
+	awslambda "github.com/aws/aws-lambda-go/lambda"
 
-	"github.com/auditlake/auditlake/internal/lambdafn"
-	"github.com/auditlake/auditlake/internal/service"
-	"github.com/auditlake/auditlake/internal/web"
+	"github.com/auditlake/auditlake/internal/api/lambda"
+	"github.com/auditlake/auditlake/internal/api/service"
+	"github.com/auditlake/auditlake/internal/api/web"
 )
 
 func main() {
-	lambdafn.Start(func(f *lambdafn.Function) lambda.Handler {
+	lambda.Start(func(f *lambda.Function) awslambda.Handler {
 		reader := service.NewReader(f.Settings.Ledger(f.CountedStore()), f.Settings)
 		return f.Serve(reader.Methods(), web.Handler())
 	})

@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/client"
-	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/api/client"
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )

@@ -22,12 +22,12 @@ type Batch struct {
 	Positions map[string]string
 }
 
-// Fate is what became of a record.
-type Fate uint8
+// Outcome is what became of a record.
+type Outcome uint8
 
 // Fates.
 const (
-	Stored Fate = iota
+	Stored Outcome = iota
 	// Duplicate means that the ledger has, or has erased, a record with the same id.
 	Duplicate
 	// Expired means that the record is older than the retention, or of a day whose records have been deleted.
@@ -50,7 +50,7 @@ func (v *View) exposedFor(d time.Duration) bool {
 
 // Append stores a batch in one commit, and returns each record's fate once that is durable.
 // After an error the batch may or may not be stored, and it is safe to append it again.
-func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
+func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if err := l.boundExposure(ctx); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
 	for i := range records {
 		records[i].Trim()
 	}
-	var fates []Fate
+	var outcomes []Outcome
 	var drafted *entry
 	after, err := l.commit(ctx, func(v *View) (*entry, error) {
 		for i := range records { // an earlier draft may have paired them
@@ -70,7 +70,7 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
 		l.finder.prune(v)
 		var fresh []*schema.Record
 		var err error
-		if fates, fresh, err = l.finder.deduplicate(ctx, v, records); err != nil {
+		if outcomes, fresh, err = l.finder.deduplicate(ctx, v, records); err != nil {
 			return nil, err
 		}
 		positions := map[string]string{}
@@ -90,10 +90,10 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Fate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if drafted != nil && after.dueToFold() {
-		l.foldDue.Store(after.Number)
+	if drafted != nil && after.dueToCompact() {
+		l.compactionDue.Store(after.Number)
 	}
-	return fates, nil
+	return outcomes, nil
 }
 
 // boundExposure writes a checkpoint in good time, before commits are refused for the lack of one.

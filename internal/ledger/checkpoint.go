@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 )
 
 // checkpoint is a view in one object, so that a reader need not replay the log. It decides nothing: its hash is that of a commit.
@@ -26,20 +26,20 @@ func (v *View) format() int {
 	if v.ID == "" {
 		return 1
 	}
-	return table.Format
+	return parquet.Format
 }
 
 func (v *View) encodeCheckpoint() []byte {
 	return marshal(checkpoint{v.format(), v.hash, v.Link, v.State, marshal(v.files)})
 }
 
-// decodeCheckpoint returns a view that still lacks its unfolded rows.
+// decodeCheckpoint returns a view that still lacks its logged rows.
 func (l *Ledger) decodeCheckpoint(number int64, data []byte) (*View, error) {
 	var c checkpoint
 	v := &View{ledger: l, checkpoint: number}
 	switch err := json.Unmarshal(data, &c); {
-	case c.Format > table.Format || err == nil && c.Format < 1:
-		return nil, damaged(checkpointKey(number), table.CheckFormat(c.Format))
+	case c.Format > parquet.Format || err == nil && c.Format < 1:
+		return nil, damaged(checkpointKey(number), parquet.CheckFormat(c.Format))
 	case err != nil:
 		return nil, damaged(checkpointKey(number), errors.New("it is not a checkpoint"))
 	case c.Link.Number != number:
@@ -92,7 +92,7 @@ func (l *Ledger) saveCheckpoint(ctx context.Context, v *View) error {
 	if l.current.Number >= v.Number && l.current.checkpoint < v.Number {
 		saved := *l.current
 		saved.checkpoint, saved.exposedSince = v.Number, 0
-		if saved.Number > v.Number || len(saved.Unfolded) > 0 {
+		if saved.Number > v.Number || len(saved.Uncompacted) > 0 {
 			saved.exposedSince = v.At
 		}
 		l.current = &saved

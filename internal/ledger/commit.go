@@ -28,7 +28,7 @@ func (v *View) next() *entry {
 	}
 	e.State.Heads = map[schema.Family]int64{}
 	maps.Copy(e.State.Heads, v.Heads)
-	e.State.Unfolded = slices.Clone(v.Unfolded)
+	e.State.Uncompacted = slices.Clone(v.Uncompacted)
 	if v.Number == 0 {
 		e.newEpoch()
 	}
@@ -56,7 +56,7 @@ func (e *entry) finish(v *View) {
 		e.Link.Groups = append(e.Link.Groups, groupOf(groups[partition]))
 	}
 	if len(groups) > 0 {
-		e.State.Unfolded = append(e.State.Unfolded, e.Link.Number)
+		e.State.Uncompacted = append(e.State.Uncompacted, e.Link.Number)
 	}
 	if e.Edit != nil {
 		e.State.Generation, e.State.FilesHash = e.Link.Number, hashOf(e.Edit.applyTo(v.files))
@@ -114,7 +114,7 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 	started := time.Now()
 	if (v.torn || v.exposedFor(maxExposure)) && (e.Edit == nil || !e.Edit.Reset) {
 		// Lifecycle rules are at the commits before this one, or will be long before they reach it, so it must stand alone.
-		if len(e.State.Unfolded) > 0 {
+		if len(e.State.Uncompacted) > 0 {
 			return nil, errOvertaken
 		}
 		e.Edit = &edit{Reset: true, Add: cmp.Or(e.Edit, &edit{}).applyTo(v.files)}

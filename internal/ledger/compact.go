@@ -12,8 +12,8 @@ import (
 
 const (
 	// The log is compacted into files after this many commits or rows, which bounds what a cold reader fetches from it.
-	foldAfterCommits = 32
-	foldAfterRows    = 2 * MaxBatch
+	compactAfterCommits = 32
+	compactAfterRows    = 2 * MaxBatch
 	// A day's rows are published once there are fullRows of them, and no file is merged past twice that.
 	fullRows = 32_768
 	// An open file of fewer rows than this is always merged with new ones.
@@ -25,24 +25,24 @@ const (
 	openAfter = 20 * time.Minute
 )
 
-// dueToFold is true for one commit in a row of them, so that one of many writers compacts.
-func (v *View) dueToFold() bool {
-	return v.logIsFull() || (v.Number-v.Generation)%foldAfterCommits == 0
+// dueToCompact is true for one commit in a row of them, so that one of many writers compacts.
+func (v *View) dueToCompact() bool {
+	return v.logIsFull() || (v.Number-v.Generation)%compactAfterCommits == 0
 }
 
 func (v *View) logIsFull() bool {
 	rows := 0
-	for _, p := range v.unfolded {
+	for _, p := range v.logged {
 		if rows += p.Rows; p.Family == schema.Admin {
 			return true // admin records outlive the log, so they do not wait in it
 		}
 	}
-	return rows >= foldAfterRows
+	return rows >= compactAfterRows
 }
 
-// Upkeep compacts the log if a commit of this process has made that due, and otherwise makes no request.
-func (l *Ledger) Upkeep(ctx context.Context) error {
-	due, v := l.foldDue.Swap(0), l.cached()
+// CompactIfDue compacts the log if a commit of this process has made that due, and otherwise makes no request.
+func (l *Ledger) CompactIfDue(ctx context.Context) error {
+	due, v := l.compactionDue.Swap(0), l.cached()
 	if due == 0 || v.Generation > due && !v.logIsFull() {
 		return nil
 	}
@@ -52,9 +52,9 @@ func (l *Ledger) Upkeep(ctx context.Context) error {
 	return nil
 }
 
-// Checkpoint takes up a changed policy, compacts the log, publishes what is due and writes a checkpoint.
+// Compact takes up a changed policy, compacts the log, publishes what is due and writes a checkpoint.
 // It only reads and creates objects. It goes around a damaged object, and names that in its error at the end.
-func (l *Ledger) Checkpoint(ctx context.Context) error {
+func (l *Ledger) Compact(ctx context.Context) error {
 	work := &pass{thorough: true}
 	err := work.confirm(func() error {
 		if err := work.passOver(l.adoptPolicy(ctx)); err != nil {
@@ -71,10 +71,10 @@ func (l *Ledger) compactAround(ctx context.Context) error {
 }
 
 func (l *Ledger) compact(ctx context.Context, work *pass) error {
-	if err := l.folding.Acquire(ctx, 1); err != nil {
+	if err := l.compacting.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer l.folding.Release(1)
+	defer l.compacting.Release(1)
 	once := func(v *View) (err error) {
 		c := l.newCompactor(v, work)
 		if v, err = c.compactLog(ctx); err == nil {
@@ -86,13 +86,13 @@ func (l *Ledger) compact(ctx context.Context, work *pass) error {
 		return l.saveCheckpoint(ctx, v)
 	}
 	if work.thorough {
-		return l.insist(ctx, once)
+		return l.retryEdit(ctx, once)
 	}
 	return l.WithView(ctx, once)
 }
 
-// insist repeats work on the files for as long as other processes get their own edits in first.
-func (l *Ledger) insist(ctx context.Context, work func(*View) error) (err error) {
+// retryEdit repeats work on the files for as long as other processes get their own edits in first.
+func (l *Ledger) retryEdit(ctx context.Context, work func(*View) error) (err error) {
 	for range 8 * attempts {
 		if err = l.WithView(ctx, work); !errors.Is(err, errOvertaken) {
 			break
@@ -110,11 +110,11 @@ func (c *compactor) compactLog(ctx context.Context) (*View, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if c.edit.isEmpty() && len(v.Unfolded) == 0 && !v.torn {
+	if c.edit.isEmpty() && len(v.Uncompacted) == 0 && !v.torn {
 		return v, nil
 	}
 	return c.commit(ctx, func(e *entry) {
-		e.State.Unfolded = slices.DeleteFunc(e.State.Unfolded, func(number int64) bool { return number <= v.Number })
+		e.State.Uncompacted = slices.DeleteFunc(e.State.Uncompacted, func(number int64) bool { return number <= v.Number })
 	})
 }
 

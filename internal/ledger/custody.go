@@ -8,13 +8,13 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
-// custody decides whether an object may be destroyed. It believes no commit,
+// guard decides whether an object may be destroyed. It believes no commit,
 // since a gateway can forge one: it looks for each row in the files themselves.
-type custody struct {
+type guard struct {
 	*Ledger
 	view  *View
 	parts map[Partition][]*Part
@@ -23,19 +23,19 @@ type custody struct {
 
 	// reading guards the rest, and is held while the store answers.
 	reading  *semaphore.Weighted
-	tables   map[*Part]*table.Table
+	tables   map[*Part]*parquet.Table
 	rows     int
 	warrants map[Hash]bool
 }
 
-func (l *Ledger) newCustody(v *View) *custody {
-	return &custody{Ledger: l, view: v, parts: groupParts(v.parts()), reading: semaphore.NewWeighted(1), tables: map[*Part]*table.Table{}}
+func (l *Ledger) newGuard(v *View) *guard {
+	return &guard{Ledger: l, view: v, parts: groupParts(v.parts()), reading: semaphore.NewWeighted(1), tables: map[*Part]*parquet.Table{}}
 }
 
 var errOnlyCopy = errors.New("it holds records that no file of the ledger has, so it is kept")
 
 // release returns nil if every row has expired, is in a file of the view, or was erased under a warrant.
-func (c *custody) release(ctx context.Context, key string, records []*schema.Record) error {
+func (c *guard) release(ctx context.Context, key string, records []*schema.Record) error {
 	for _, r := range records {
 		if c.hasExpired(partitionOf(r)) {
 			continue
@@ -53,17 +53,17 @@ func (c *custody) release(ctx context.Context, key string, records []*schema.Rec
 	return nil
 }
 
-func (c *custody) hasExpired(p Partition) bool { return p.Family.Expires() && c.expired.Has(p.Day) }
+func (c *guard) hasExpired(p Partition) bool { return p.Family.Expires() && c.expired.Has(p.Day) }
 
-func (c *custody) releaseFile(ctx context.Context, key string, data []byte) error {
-	rows, _, err := table.Decode(data, parseKey(key).family)
+func (c *guard) releaseFile(ctx context.Context, key string, data []byte) error {
+	rows, _, err := parquet.Decode(data, parseKey(key).family)
 	if err != nil {
 		return damaged(key, err)
 	}
 	return c.release(ctx, key, rows.Records())
 }
 
-func (c *custody) inFiles(ctx context.Context, r *schema.Record) (bool, error) {
+func (c *guard) inFiles(ctx context.Context, r *schema.Record) (bool, error) {
 	for _, p := range c.parts[partitionOf(r)] {
 		if r.Sequence < p.First || r.Sequence > p.Last {
 			continue
@@ -83,7 +83,7 @@ func (c *custody) inFiles(ctx context.Context, r *schema.Record) (bool, error) {
 	return false, nil
 }
 
-func (c *custody) table(ctx context.Context, p *Part) (*table.Table, error) {
+func (c *guard) table(ctx context.Context, p *Part) (*parquet.Table, error) {
 	if err := c.reading.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -96,13 +96,13 @@ func (c *custody) table(ctx context.Context, p *Part) (*table.Table, error) {
 		return nil, err
 	}
 	if c.rows += p.Rows; c.rows > 4*rowsInFlight {
-		c.tables, c.rows = map[*Part]*table.Table{}, p.Rows
+		c.tables, c.rows = map[*Part]*parquet.Table{}, p.Rows
 	}
 	c.tables[p] = rows
 	return rows, nil
 }
 
-func (c *custody) warranted(ctx context.Context, r *schema.Record) (warranted bool, err error) {
+func (c *guard) warranted(ctx context.Context, r *schema.Record) (warranted bool, err error) {
 	if err := c.reading.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
@@ -120,7 +120,7 @@ type warrant struct {
 }
 
 func (l *Ledger) writeWarrant(ctx context.Context, rows []Hash) error {
-	data := marshal(warrant{table.Format, rows})
+	data := marshal(warrant{parquet.Format, rows})
 	return l.put(ctx, warrantKey(sha256.Sum256(data)), data)
 }
 
@@ -133,7 +133,7 @@ func (l *Ledger) readWarrant(ctx context.Context, key string) ([]Hash, error) {
 	if key != warrantKey(sha256.Sum256(data)) || json.Unmarshal(data, &w) != nil {
 		return nil, damaged(key, errWrongName)
 	}
-	if err := table.CheckFormat(w.Format); err != nil {
+	if err := parquet.CheckFormat(w.Format); err != nil {
 		return nil, damaged(key, err)
 	}
 	return w.Rows, nil

@@ -62,21 +62,21 @@ func (w wanted) parts(parts []*Part, anyTime func(*Part) bool) []*Part {
 
 // deduplicator decides the outcome of each record of a batch.
 type deduplicator struct {
-	view    *View
-	records []schema.Record
-	fates   []Fate
+	view     *View
+	records  []schema.Record
+	outcomes []Outcome
 	// byID holds the records under each id, or stem of one, that their twins can have.
 	byID *multimap[string]
 }
 
 // deduplicate returns each record's fate, and the records to store.
-func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Record) ([]Fate, []*schema.Record, error) {
-	d := &deduplicator{v, records, make([]Fate, len(records)), newMultimap[string](2*len(records), 2*len(records))}
+func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Record) ([]Outcome, []*schema.Record, error) {
+	d := &deduplicator{v, records, make([]Outcome, len(records)), newMultimap[string](2*len(records), 2*len(records))}
 	cutoff, closed, families := v.Cutoff(), v.closedDays(), map[schema.Family]wanted{}
 	for i := range records {
 		r := &records[i]
 		if r.Family.Expires() && (r.OccurredAt < cutoff || closed.Has(r.OccurredAt.Day())) {
-			d.fates[i] = Expired
+			d.outcomes[i] = Expired
 			continue
 		}
 		if families[r.Family] == nil {
@@ -105,12 +105,12 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 	}
 	fresh := make([]*schema.Record, 0, len(records))
 	for i := range records {
-		if d.fates[i] == Stored {
+		if d.outcomes[i] == Stored {
 			fresh = append(fresh, &records[i])
 			d.markTwins(&records[i], i)
 		}
 	}
-	return d.fates, fresh, nil
+	return d.outcomes, fresh, nil
 }
 
 // markTwins settles the fate of the records after a place in the batch that repeat a row.
@@ -118,11 +118,11 @@ func (d *deduplicator) markTwins(row *schema.Record, after int) {
 	for _, id := range slices.Compact([]string{row.EventID, schema.IDStem(row.EventID)}) {
 		for i := range d.byID.get(id) {
 			switch r := &d.records[i]; {
-			case i <= after || d.fates[i] != Stored || r.Family != row.Family:
+			case i <= after || d.outcomes[i] != Stored || r.Family != row.Family:
 			case r.Family == schema.Executions && r.Context != "" && row.Context != "" && r.Context != row.Context:
-				d.fates[i] = Conflict
+				d.outcomes[i] = Conflict
 			case r.Family == schema.Executions || repeats(r, row):
-				d.fates[i] = Duplicate
+				d.outcomes[i] = Duplicate
 			}
 		}
 	}
@@ -172,8 +172,8 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 		for i := range blocked.get(tombstone.EventID) {
 			// Other events may share an id of format 1, so that blocks only its own day.
 			r := &d.records[i]
-			if d.fates[i] == Stored && (tombstone.EventID == tombstoneID(r, r.EventID) || tombstone.OccurredAt.Day() == r.OccurredAt.Day()) {
-				d.fates[i] = Duplicate
+			if d.outcomes[i] == Stored && (tombstone.EventID == tombstoneID(r, r.EventID) || tombstone.OccurredAt.Day() == r.OccurredAt.Day()) {
+				d.outcomes[i] = Duplicate
 			}
 		}
 	})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -79,9 +79,9 @@ type State struct {
 	LapsedBefore schema.Day `json:"lapsedBefore,omitzero"`
 	// ExpiredBefore is the day before which format 1 removed records.
 	ExpiredBefore schema.Day `json:"expiredBefore,omitzero"`
-	// Unfolded lists the commits whose rows are in no file yet.
-	Unfolded  []int64 `json:"unfolded,omitempty"`
-	FilesHash Hash    `json:"files"`
+	// Uncompacted lists the commits whose rows are in no file yet.
+	Uncompacted []int64 `json:"unfolded,omitempty"`
+	FilesHash   Hash    `json:"files"`
 }
 
 // edit changes the list of files. It is valid only for the generation that it was made for.
@@ -113,11 +113,11 @@ type entry struct {
 }
 
 func (e *entry) encode() ([]byte, error) {
-	return table.EncodeMixed(slices.Concat(e.records, e.pairings), string(marshal(e)))
+	return parquet.EncodeMixed(slices.Concat(e.records, e.pairings), string(marshal(e)))
 }
 
 func decodeEntry(number int64, data []byte) (*entry, error) {
-	rows, _, err := table.Decode(data, "")
+	rows, _, err := parquet.Decode(data, "")
 	if err != nil {
 		return nil, damaged(logKey(number), err)
 	}

@@ -151,7 +151,7 @@ func (l *Ledger) Erase(ctx context.Context, selection Selection, by string) (Cou
 		return nil, err
 	}
 	x, counts := l.newEraser(selection), Counts{}
-	if err := l.insist(ctx, func(v *View) error {
+	if err := l.retryEdit(ctx, func(v *View) error {
 		parts, err := x.search(ctx, v, erasable(v.files))
 		if err != nil || len(parts) == 0 {
 			return err

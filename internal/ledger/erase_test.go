@@ -12,7 +12,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -24,7 +24,7 @@ func everything(t *testing.T, r *ledgertest.Rig) string {
 		data := get(t, r, key)
 		fmt.Fprintln(&all, key, string(data))
 		if strings.HasSuffix(key, ".parquet") {
-			decoded, _, err := table.Decode(data, "")
+			decoded, _, err := parquet.Decode(data, "")
 			require.NoError(t, err)
 			for _, record := range decoded.Records() {
 				fmt.Fprintln(&all, *record)
@@ -53,11 +53,11 @@ func TestErasure(t *testing.T) {
 				r.Message(execution, schema.OutboundQueued, ledgertest.Pseudonym("a")), r.Message(execution, schema.OutboundFinished, ledgertest.Pseudonym("a")),
 				r.Decision(execution, schema.KindApproval, "private-approval", ""), r.Decision(execution, schema.KindTask, "private-task", "running"),
 			}
-			unfolded := []schema.Record{r.Event("private", 0), r.Event("public", 0)}
+			logged := []schema.Record{r.Event("private", 0), r.Event("public", 0)}
 			r.Write(published...)
 			r.Write(open...)
-			require.NoError(t, r.Checkpoint(t.Context()))
-			r.Write(unfolded...)
+			require.NoError(t, r.Compact(t.Context()))
+			r.Write(logged...)
 
 			r.Requests()
 			counts, err := r.Find(t.Context(), c.selection)
@@ -74,7 +74,7 @@ func TestErasure(t *testing.T) {
 			assert.Empty(t, r.Faults(nil))
 
 			for _, l := range []*ledger.Ledger{r.Ledger, r.Open(ledger.Options{})} {
-				for _, batch := range [][]schema.Record{published, open, unfolded} {
+				for _, batch := range [][]schema.Record{published, open, logged} {
 					assert.NotContains(t, appendTo(t, l, batch...), ledger.Stored, "a replay brings nothing back")
 				}
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -161,7 +161,7 @@ func (l *Ledger) readExpiredDays(ctx context.Context) (days Days, stored []byte,
 		return nil, nil, err
 	}
 	var list expiredDays
-	if err := cmp.Or(json.Unmarshal(stored, &list), table.CheckFormat(list.Format)); err != nil {
+	if err := cmp.Or(json.Unmarshal(stored, &list), parquet.CheckFormat(list.Format)); err != nil {
 		return nil, stored, damaged(expiredDaysKey, err)
 	}
 	return list.Days, stored, nil
@@ -176,7 +176,7 @@ func (l *Ledger) allowDeletion(ctx context.Context, days Days) error {
 	if days = allowed.with(days...); err != nil && !isMendable(err) || slices.Equal(days, allowed) {
 		return err
 	}
-	return l.replaceObject(ctx, expiredDaysKey, stored, marshal(expiredDays{table.Format, days}))
+	return l.replaceObject(ctx, expiredDaysKey, stored, marshal(expiredDays{parquet.Format, days}))
 }
 
 // Lapsed reports whether an error in reading a part only means that its day has expired, and that

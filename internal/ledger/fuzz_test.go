@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -41,7 +41,7 @@ func FuzzCheckpoint(f *testing.F) {
 func FuzzCommit(f *testing.F) {
 	f.Add(string(marshal(sampleEntry())))
 	f.Fuzz(func(t *testing.T, header string) {
-		data, err := table.EncodeMixed(nil, header)
+		data, err := parquet.EncodeMixed(nil, header)
 		if err != nil {
 			t.Skip()
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 )
 
 // history holds the links of commits whose log objects are gone, so that the chain can still be followed.
@@ -24,7 +24,7 @@ const maxHistoryBytes = 256 << 20
 func (l *Ledger) writeHistory(ctx context.Context, links []Link) error {
 	var packed bytes.Buffer
 	out := gzip.NewWriter(&packed)
-	_, err := out.Write(marshal(history{table.Format, links}))
+	_, err := out.Write(marshal(history{parquet.Format, links}))
 	if err := errors.Join(err, out.Close()); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (l *Ledger) readHistory(ctx context.Context, key string) ([]Link, error) {
 		return nil, damaged(key, err)
 	}
 	var h history
-	if err := errors.Join(json.UnmarshalRead(io.LimitReader(in, maxHistoryBytes), &h), table.CheckFormat(h.Format)); err != nil {
+	if err := errors.Join(json.UnmarshalRead(io.LimitReader(in, maxHistoryBytes), &h), parquet.CheckFormat(h.Format)); err != nil {
 		return nil, damaged(key, err)
 	}
 	return h.Links, nil

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -74,10 +74,10 @@ type Ledger struct {
 	finder     *finder
 	turns      turns
 
-	// folding keeps a process from racing itself to fold.
-	folding *semaphore.Weighted
-	// foldDue is the number of a commit that called for a fold, or zero.
-	foldDue atomic.Int64
+	// compacting keeps a process from racing itself to fold.
+	compacting *semaphore.Weighted
+	// compactionDue is the number of a commit that called for a fold, or zero.
+	compactionDue atomic.Int64
 
 	// marker is ledger.json, once that has been read. It never changes.
 	marker atomic.Pointer[marker]
@@ -93,7 +93,7 @@ func New(store objstore.Store, options Options) *Ledger {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	return &Ledger{
 		store: store, options: options, finder: newFinder(),
-		refreshing: semaphore.NewWeighted(1), committing: semaphore.NewWeighted(1), folding: semaphore.NewWeighted(1),
+		refreshing: semaphore.NewWeighted(1), committing: semaphore.NewWeighted(1), compacting: semaphore.NewWeighted(1),
 	}
 }
 
@@ -119,7 +119,7 @@ type DamageError struct {
 }
 
 func (e *DamageError) isNewerFormat() bool {
-	_, newer := errors.AsType[*table.NewerFormatError](e.Cause)
+	_, newer := errors.AsType[*parquet.NewerFormatError](e.Cause)
 	return newer
 }
 

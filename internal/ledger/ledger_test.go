@@ -36,11 +36,11 @@ func runs(t *testing.T, r *ledgertest.Rig) (runs []string) {
 	return runs
 }
 
-func appendTo(t *testing.T, l *ledger.Ledger, records ...schema.Record) []ledger.Fate {
+func appendTo(t *testing.T, l *ledger.Ledger, records ...schema.Record) []ledger.Outcome {
 	t.Helper()
-	fates, err := l.Append(t.Context(), ledger.Batch{Records: records})
+	outcomes, err := l.Append(t.Context(), ledger.Batch{Records: records})
 	require.NoError(t, err)
-	return fates
+	return outcomes
 }
 
 func TestACommitIsOnePutAndAWarmReadOneGet(t *testing.T) {
@@ -86,7 +86,7 @@ func TestTheLoserOfARaceDropsItsDuplicatesAndRenumbers(t *testing.T) {
 	appendTo(t, other, r.Event("first", 0))
 	shared := r.Event("shared", 0)
 	r.Write(shared)
-	assert.Equal(t, []ledger.Fate{ledger.Duplicate, ledger.Stored}, appendTo(t, other, shared, r.Event("last", 0)))
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Stored}, appendTo(t, other, shared, r.Event("last", 0)))
 	assert.Equal(t, []string{"first", "shared", "last"}, runs(t, r))
 	assert.EqualValues(t, 3, rows(t, r, schema.Activity)[2].Sequence)
 }
@@ -105,7 +105,7 @@ func TestAWriteWhoseReplyIsLostIsStoredOnce(t *testing.T) {
 			failed = true
 			return fault(send)
 		}), ledger.Options{Now: r.Now})
-		assert.Equal(t, []ledger.Fate{ledger.Stored}, appendTo(t, l, r.Event("a", 0)), name)
+		assert.Equal(t, []ledger.Outcome{ledger.Stored}, appendTo(t, l, r.Event("a", 0)), name)
 		assert.Equal(t, []string{"a"}, runs(t, r), name)
 	}
 }
@@ -120,14 +120,14 @@ func TestAReplayAddsNothingHoweverFarBack(t *testing.T) {
 			batch[i] = r.Event("filler", day)
 		}
 		appendTo(t, r.Ledger, batch...)
-		require.NoError(t, r.Upkeep(t.Context()))
+		require.NoError(t, r.CompactIfDue(t.Context()))
 	}
 	r.Write(recent)
 	r.Tend()
 	recent.OccurredAt = schema.MillisOf(r.Now()) // a retry with a new time
 	r.Requests()
-	fates := appendTo(t, r.Open(ledger.Options{}), old, recent, r.Event("too old", 31*day))
-	assert.Equal(t, []ledger.Fate{ledger.Duplicate, ledger.Duplicate, ledger.Expired}, fates)
+	outcomes := appendTo(t, r.Open(ledger.Options{}), old, recent, r.Event("too old", 31*day))
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Duplicate, ledger.Expired}, outcomes)
 	assert.NotContains(t, strings.Join(r.Requests(), "\n"), "create")
 }
 
@@ -136,7 +136,7 @@ func TestAnotherContextUnderOneExecutionIDIsRefused(t *testing.T) {
 	first := r.Execution("run", "execution", 10*day)
 	r.Write(first)
 	r.Tend()
-	assert.Equal(t, []ledger.Fate{ledger.Duplicate, ledger.Conflict},
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Conflict},
 		appendTo(t, r.Open(ledger.Options{}), first, r.Execution("run", "execution", 0)))
 }
 
@@ -214,9 +214,9 @@ func TestDaysArePublishedThenExpire(t *testing.T) {
 func TestPublishAfterDoesNotWaitForTheDayToClose(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("a", 20*time.Minute))
-	require.NoError(t, r.Open(ledger.Options{PublishAfter: time.Hour}).Checkpoint(t.Context()))
+	require.NoError(t, r.Open(ledger.Options{PublishAfter: time.Hour}).Compact(t.Context()))
 	assert.Empty(t, r.Keys("activity/"))
-	require.NoError(t, r.Open(ledger.Options{PublishAfter: 10 * time.Minute}).Checkpoint(t.Context()))
+	require.NoError(t, r.Open(ledger.Options{PublishAfter: 10 * time.Minute}).Compact(t.Context()))
 	assert.Len(t, r.Keys("activity/"), 1)
 }
 
@@ -294,7 +294,7 @@ func TestASealThatOutlivesTheCommitsBeforeItKeepsItsRollups(t *testing.T) {
 		}
 		return send()
 	}), ledger.Options{Now: r.Now})
-	require.Error(t, crashing.Checkpoint(t.Context()))
+	require.Error(t, crashing.Compact(t.Context()))
 
 	r.Advance(40 * day)
 	for _, key := range append(r.Keys("open/activity/"), "log/0000000000000001.parquet") { // as lifecycle rules do
@@ -317,7 +317,7 @@ func TestADamagedFileStopsNoRecording(t *testing.T) {
 				require.NoError(t, l.Prepare(t.Context()))
 				for _, run := range []string{"first", "open", "new"} {
 					records := []schema.Record{r.Event(run, 0), r.Execution("first", fmt.Sprint(run, pause), 0)}
-					assert.Equal(t, []ledger.Fate{ledger.Stored, ledger.Stored}, appendTo(t, l, records...), key)
+					assert.Equal(t, []ledger.Outcome{ledger.Stored, ledger.Stored}, appendTo(t, l, records...), key)
 				}
 			}
 			if _, err := r.Maintain(t.Context()); err != nil {
@@ -325,7 +325,7 @@ func TestADamagedFileStopsNoRecording(t *testing.T) {
 			}
 			v, err := r.View(t.Context())
 			require.NoError(t, err)
-			assert.Empty(t, v.Unfolded, "compaction goes around it")
+			assert.Empty(t, v.Uncompacted, "compaction goes around it")
 			assert.Contains(t, r.Faults(nil), key)
 		}
 	}

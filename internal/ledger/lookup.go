@@ -178,4 +178,3 @@ func (l *Ledger) hasMoved(ctx context.Context, v *View) bool {
 	current, err := l.View(ctx)
 	return err == nil && current.Generation != v.Generation
 }
-

@@ -62,7 +62,7 @@ func (p *pass) confirm(work func() error) error {
 	return nil
 }
 
-// Maintain does what [Ledger.Checkpoint] does, then removes expired days and
+// Maintain does what [Ledger.Compact] does, then removes expired days and
 // replaced objects and finishes any erasure. Any number of processes may run it at once.
 func (l *Ledger) Maintain(ctx context.Context) (Report, error) {
 	work := &pass{thorough: true, mayOverwrite: true}
@@ -83,7 +83,7 @@ func (l *Ledger) Maintain(ctx context.Context) (Report, error) {
 }
 
 func (l *Ledger) maintain(ctx context.Context, work *pass) error {
-	return l.insist(ctx, func(*View) error {
+	return l.retryEdit(ctx, func(*View) error {
 		work.damage = nil
 		if err := work.passOver(l.adoptPolicy(ctx)); err != nil {
 			return err
@@ -133,7 +133,7 @@ func (l *Ledger) freeSpace(ctx context.Context, work *pass) error {
 		return err
 	}
 	work.DeferredUntil = x.deferred.until()
-	s := &sweeper{custody: l.newCustody(v), pass: work}
+	s := &sweeper{guard: l.newGuard(v), pass: work}
 	for _, p := range x.files(v) {
 		if err := s.delete(ctx, p.Key); err != nil {
 			return err

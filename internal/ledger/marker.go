@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/retry"
-	"github.com/auditlake/auditlake/internal/table"
 )
 
 // marker makes a store a ledger. Whoever creates it chooses the first policy, and nobody replaces it.
@@ -57,7 +57,7 @@ func (l *Ledger) newMarker(ctx context.Context) (marker, error) {
 		return marker{}, err
 	}
 	policy, err := l.readPolicy(ctx) // a deployment tool may have written it first
-	return marker{table.Format, cmp.Or(policy.Retention(), l.options.Retention, DefaultRetention).Milliseconds()}, err
+	return marker{parquet.Format, cmp.Or(policy.Retention(), l.options.Retention, DefaultRetention).Milliseconds()}, err
 }
 
 // ErrOccupied keeps a mistyped store from starting a ledger among someone else's files.
@@ -86,7 +86,7 @@ func (l *Ledger) readMarker(ctx context.Context) (found marker, err error) {
 	if err != nil {
 		return found, err
 	}
-	if err := cmp.Or(json.Unmarshal(data, &found), table.CheckFormat(found.Format)); err != nil {
+	if err := cmp.Or(json.Unmarshal(data, &found), parquet.CheckFormat(found.Format)); err != nil {
 		return marker{}, damaged(markerKey, err)
 	}
 	l.marker.Store(&found)

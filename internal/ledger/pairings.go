@@ -49,7 +49,7 @@ func (v *View) withPairings() map[*Part]*Part {
 	if len(v.pairings) == 0 {
 		return nil
 	}
-	days, byPart := groupParts(slices.Concat(v.files, v.unfolded)), map[*Part]pairings{}
+	days, byPart := groupParts(slices.Concat(v.files, v.logged)), map[*Part]pairings{}
 	for _, logged := range v.pairings {
 		for _, pairing := range logged.records {
 			for _, p := range days[Partition{schema.Activity, pairing.OccurredAt.Day()}] {

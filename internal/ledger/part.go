@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -68,7 +68,7 @@ type Part struct {
 	Target string `json:"target,omitzero"`
 	// Replaces says that an older version is under that name, which only maintenance may overwrite.
 	Replaces bool `json:"replaces,omitzero"`
-	// Hash identifies the content: it is the checksum of a file, and the group hash of unfolded rows.
+	// Hash identifies the content: it is the checksum of a file, and the group hash of logged rows.
 	Hash   Hash          `json:"hash"`
 	Bytes  int           `json:"bytes"`
 	Oldest schema.Millis `json:"oldest"`
@@ -79,7 +79,7 @@ type Part struct {
 	// OuterStarts spans the sequences of the starts that the part's finishes name and that are in other parts.
 	OuterStarts sequences `json:"outerStarts,omitzero"`
 
-	// commit is the number of the commit that unfolded rows came in, and records are those rows.
+	// commit is the number of the commit that logged rows came in, and records are those rows.
 	commit  int64
 	records []*schema.Record
 	// pairings are those that the log has for the part's rows. They apply to the file that original describes.
@@ -147,7 +147,7 @@ func (s sequences) with(sequence int64) sequences {
 
 // encode makes records the content of the part.
 func (p *Part) encode(records []*schema.Record) ([]byte, error) {
-	data, sum, err := table.Encode(p.Family.Columns(), records, "")
+	data, sum, err := parquet.Encode(p.Family.Columns(), records, "")
 	p.Hash, p.Bytes = sum, len(data)
 	return data, err
 }
@@ -161,14 +161,14 @@ func (l *Ledger) Fetch(ctx context.Context, p *Part) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		data, _, err := table.Encode(p.Family.Columns(), records, "")
+		data, _, err := parquet.Encode(p.Family.Columns(), records, "")
 		return data, err
 	}
 	data, err := l.fetchUnchecked(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	sum, err := table.Checksum(data)
+	sum, err := parquet.Checksum(data)
 	return data, p.check(sum, err)
 }
 
@@ -192,16 +192,16 @@ func (p *Part) check(sum Hash, err error) error {
 
 // Read returns the rows of a part. A [DamageError] may only mean that a newer
 // commit has replaced the part: see [Ledger.WithView].
-func (l *Ledger) Read(ctx context.Context, p *Part) (*table.Table, error) {
+func (l *Ledger) Read(ctx context.Context, p *Part) (*parquet.Table, error) {
 	if p.InLog() || p.Derived() {
 		records, err := l.Records(ctx, p)
-		return table.Of(p.Family, records), err
+		return parquet.Of(p.Family, records), err
 	}
 	data, err := l.fetchUnchecked(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	rows, sum, err := table.Decode(data, p.Family)
+	rows, sum, err := parquet.Decode(data, p.Family)
 	return rows, p.check(sum, err)
 }
 
@@ -245,7 +245,7 @@ func (l *Ledger) scanExcept(ctx context.Context, parts []*Part, skip func(*Part,
 		for ; count < len(parts) && rows < rowsInFlight; count++ {
 			rows += parts[count].Rows
 		}
-		tables := make([]*table.Table, count)
+		tables := make([]*parquet.Table, count)
 		if err := each(ctx, ParallelRequests, parts[:count], func(ctx context.Context, i int, p *Part) (err error) {
 			if p.InLog() {
 				return nil
@@ -259,8 +259,8 @@ func (l *Ledger) scanExcept(ctx context.Context, parts []*Part, skip func(*Part,
 		}
 		var r schema.Record
 		for i, p := range parts[:count] {
-			for _, unfolded := range p.records {
-				visit(p, unfolded)
+			for _, logged := range p.records {
+				visit(p, logged)
 			}
 			for row := 0; tables[i] != nil && row < tables[i].Len(); row++ {
 				tables[i].Row(row, &r)

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/retry"
-	"github.com/auditlake/auditlake/internal/table"
 	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -68,7 +68,7 @@ func (l *Ledger) readPolicy(ctx context.Context) (Policy, error) {
 		return Policy{}, err
 	}
 	var p Policy
-	if err := cmp.Or(json.Unmarshal(data, &p), table.CheckFormat(p.Format), checkRetention(p.Retention())); err != nil {
+	if err := cmp.Or(json.Unmarshal(data, &p), parquet.CheckFormat(p.Format), checkRetention(p.Retention())); err != nil {
 		return Policy{stored: data}, damaged(policyKey, err)
 	}
 	p.stored = data
@@ -127,7 +127,7 @@ var ErrManaged = errors.New("lifecycle rules must change with this ledger's rete
 
 // SetRetention changes the policy, and records that. It also replaces a policy that is damaged.
 func (l *Ledger) SetRetention(ctx context.Context, change PolicyChange) error {
-	if err := l.insist(ctx, func(v *View) error {
+	if err := l.retryEdit(ctx, func(v *View) error {
 		old, err := l.policyFor(ctx, v)
 		if err != nil && !isMendable(err) {
 			return err
@@ -142,7 +142,7 @@ func (l *Ledger) SetRetention(ctx context.Context, change PolicyChange) error {
 		case checkRetention(change.Retention) != nil:
 			return checkRetention(change.Retention)
 		}
-		return l.replaceObject(ctx, policyKey, old.stored, marshal(Policy{Format: table.Format, RetentionMs: change.Retention.Milliseconds(), By: change.By}))
+		return l.replaceObject(ctx, policyKey, old.stored, marshal(Policy{Format: parquet.Format, RetentionMs: change.Retention.Milliseconds(), By: change.By}))
 	}); err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (l *Ledger) SetRetention(ctx context.Context, change PolicyChange) error {
 // adoptPolicy commits a policy that the commits do not repeat yet. Anyone who can commit may do that.
 func (l *Ledger) adoptPolicy(ctx context.Context) error {
 	adopted := false
-	err := l.insist(ctx, func(v *View) error {
+	err := l.retryEdit(ctx, func(v *View) error {
 		p, err := l.policyFor(ctx, v)
 		if err != nil || p.RetentionMs == 0 || v.follows(p) {
 			return err

@@ -97,7 +97,7 @@ func TestASettingCreatesAndLengthensThePolicyAndNeverShortensIt(t *testing.T) {
 		require.NoError(t, l.Prepare(t.Context()))
 		l.NoteRetentionOption(t.Context())
 		record := ledgertest.New(t).Event(fmt.Sprint(step), step.policy-time.Hour)
-		assert.Equal(t, []ledger.Fate{ledger.Stored}, appendTo(t, l, record))
+		assert.Equal(t, []ledger.Outcome{ledger.Stored}, appendTo(t, l, record))
 		v, err := ledger.New(store, ledger.Options{Now: clock.Now}).View(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, step.policy, v.Retention())
@@ -140,7 +140,7 @@ func TestAShorterPolicyHidesAtOnceAndDeletesAWeekLater(t *testing.T) {
 
 	r.SetPolicy(year)
 	assert.NotContains(t, r.Write(events...), ledger.Stored, "a day that was deleted stays closed")
-	assert.Equal(t, []ledger.Fate{ledger.Stored}, r.Write(r.Event("a day that never had rows", 100*day)))
+	assert.Equal(t, []ledger.Outcome{ledger.Stored}, r.Write(r.Event("a day that never had rows", 100*day)))
 	r.Tend()
 	assert.EqualValues(t, 21, counted(t, r))
 	assert.Empty(t, r.Faults(nil))
@@ -188,7 +188,7 @@ func TestAClockThatStaysAheadOfTheStoresIsNotBelieved(t *testing.T) {
 	l := ledger.New(withClock{r.Store, r.Now}, ledger.Options{Now: func() time.Time { return r.Now().Add(year) }})
 	for range 9 {
 		r.Advance(day)
-		assert.Equal(t, []ledger.Fate{ledger.Stored}, appendTo(t, l, r.Event("now", 0)))
+		assert.Equal(t, []ledger.Outcome{ledger.Stored}, appendTo(t, l, r.Event("now", 0)))
 		_, err := l.Maintain(t.Context())
 		require.NoError(t, err)
 	}

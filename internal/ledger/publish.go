@@ -20,7 +20,7 @@ func (l *Ledger) publish(ctx context.Context, v *View, staged map[Hash][]byte, w
 	if err := l.saveCheckpoint(ctx, v); err != nil {
 		return nil, err
 	}
-	c, keeper := l.newCompactor(v, work), l.newCustody(v)
+	c, keeper := l.newCompactor(v, work), l.newGuard(v)
 	c.staged = staged
 	if err := each(ctx, ParallelRequests, sealed, func(ctx context.Context, _ int, p *Part) error {
 		copied, err := c.copyToTarget(ctx, keeper, p)
@@ -40,7 +40,7 @@ func (l *Ledger) publish(ctx context.Context, v *View, staged map[Hash][]byte, w
 	return after, err
 }
 
-func (c *compactor) copyToTarget(ctx context.Context, keeper *custody, p *Part) (copied bool, err error) {
+func (c *compactor) copyToTarget(ctx context.Context, keeper *guard, p *Part) (copied bool, err error) {
 	data := c.staged[p.Hash]
 	if data == nil {
 		if data, err = c.Fetch(ctx, p); err != nil {

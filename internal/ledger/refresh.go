@@ -123,7 +123,7 @@ func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
 			}
 			found++
 		}
-		if found > 2*foldAfterCommits {
+		if found > 2*compactAfterCommits {
 			return nil, nil // far behind, so a checkpoint is the shorter way
 		}
 	}
@@ -172,11 +172,11 @@ func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	var unfolded []int64
+	var logged []int64
 	if !resumed {
-		unfolded = v.Unfolded
+		logged = v.Uncompacted
 	}
-	entries, err := l.readEntries(ctx, slices.Concat(unfolded, listed))
+	entries, err := l.readEntries(ctx, slices.Concat(logged, listed))
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {
 		return nil, damaged(logKey(listed[len(listed)-1]), errMissing)
 	}
 	v.loadedAt, v.load = started, l.refreshes.Load()
-	return v.replay(unfolded, entries)
+	return v.replay(logged, entries)
 }
 
 // listLog returns the numbers of the commits after one, filling in any that a
@@ -195,7 +195,7 @@ func (l *Ledger) listLog(ctx context.Context, after int64) ([]int64, error) {
 	var numbers []int64
 	for _, object := range objects {
 		if key := parseKey(object.Key); key.role == logRole {
-			for after = max(after+1, key.number-foldAfterCommits); after < key.number; after++ {
+			for after = max(after+1, key.number-compactAfterCommits); after < key.number; after++ {
 				numbers = append(numbers, after)
 			}
 			numbers = append(numbers, after)
@@ -204,10 +204,10 @@ func (l *Ledger) listLog(ctx context.Context, after int64) ([]int64, error) {
 	return numbers, err
 }
 
-// replay completes a view that is being built. The first entries are those in unfolded, and the rest come after the view.
-func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
+// replay completes a view that is being built. The first entries are those in logged, and the rest come after the view.
+func (v *View) replay(logged []int64, entries []*entry) (*View, error) {
 	var hole int64
-	for i, number := range unfolded {
+	for i, number := range logged {
 		if entries[i] == nil {
 			hole = cmp.Or(hole, number)
 			continue
@@ -217,7 +217,7 @@ func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
 	}
 	v.sortParts(nil, true)
 	last := &entry{Link: v.Link, State: v.State}
-	for _, e := range entries[len(unfolded):] {
+	for _, e := range entries[len(logged):] {
 		switch {
 		case e == nil:
 			hole = cmp.Or(hole, last.Link.Number+1)
@@ -244,7 +244,7 @@ func (v *View) replay(unfolded []int64, entries []*entry) (*View, error) {
 	}
 	// Nobody maintained this ledger, and lifecycle rules are removing the end of its log, whose rows have all expired.
 	v.State, v.hash, v.torn = last.State, hashOf(last.Link), true
-	v.Unfolded, v.unfolded, v.pairings, v.exposedSince = nil, nil, nil, cmp.Or(v.exposedSince, v.At, schema.Millis(1))
+	v.Uncompacted, v.logged, v.pairings, v.exposedSince = nil, nil, nil, cmp.Or(v.exposedSince, v.At, schema.Millis(1))
 	v.sortParts(nil, true)
 	return v, nil
 }

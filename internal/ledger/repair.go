@@ -31,11 +31,11 @@ func (l *Ledger) Rebuild(ctx context.Context, by string, setAside []string) (*Re
 			return nil, fmt.Errorf("%s cannot be set aside", key)
 		}
 	}
-	s, err := l.newSurvey(ctx, setAside)
+	s, err := l.newInventory(ctx, setAside)
 	if err != nil {
 		return nil, err
 	}
-	r := &rebuilder{survey: s, logged: map[Partition][]string{}, tombstones: tombstones{}, report: Repair{SetAside: slices.Clone(setAside)}}
+	r := &rebuilder{inventory: s, logged: map[Partition][]string{}, tombstones: tombstones{}, report: Repair{SetAside: slices.Clone(setAside)}}
 	if err := r.readChain(ctx, func(e *entry) {
 		for _, group := range e.Link.Groups {
 			r.logged[group.Partition] = append(r.logged[group.Partition], logKey(e.Link.Number))
@@ -56,11 +56,11 @@ func (l *Ledger) Rebuild(ctx context.Context, by string, setAside []string) (*Re
 	if _, err := l.refresh(ctx, true); err != nil {
 		return nil, err
 	}
-	return &r.report, l.Checkpoint(ctx)
+	return &r.report, l.Compact(ctx)
 }
 
 type rebuilder struct {
-	*survey
+	*inventory
 	report Repair
 	// head is the view that the repair follows. It has no files.
 	head *View
@@ -147,7 +147,7 @@ func (r *rebuilder) commitRepair(ctx context.Context, by string) error {
 	}
 	record := AdminRecord(r.Now(), schema.AdminRebuilt, by, r.report.Lost)
 	e.add(&record)
-	e.State.Unfolded, e.Edit, e.Link.Lost = nil, &edit{Reset: true, Add: r.files}, r.lost
+	e.State.Uncompacted, e.Edit, e.Link.Lost = nil, &edit{Reset: true, Add: r.files}, r.lost
 	e.newEpoch()
 	after, err := r.tryCommit(ctx, r.head, func(*View) (*entry, error) { return e, nil })
 	if err != nil {

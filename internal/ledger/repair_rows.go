@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -99,7 +99,7 @@ func (r *rebuilder) readObject(ctx context.Context, key string, partition Partit
 	if err != nil {
 		return nil, nil, err
 	}
-	rows, sum, err := table.Decode(data, name.family)
+	rows, sum, err := parquet.Decode(data, name.family)
 	if err != nil {
 		return nil, nil, damaged(key, err)
 	}

@@ -19,8 +19,8 @@ type Fault struct {
 	Problem string `json:"problem"`
 }
 
-// survey reads a ledger from its objects, trusting no checkpoint. Verification and repair both start with it.
-type survey struct {
+// inventory reads a ledger from its objects, trusting no checkpoint. Verification and repair both start with it.
+type inventory struct {
 	*Ledger
 	keys map[role][]string
 	// links holds the chain as history and the log tell it.
@@ -40,7 +40,7 @@ type sourcedLink struct {
 }
 
 // fault keeps the first problem of each object.
-func (s *survey) fault(key, problem string) {
+func (s *inventory) fault(key, problem string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.faulty[key] {
@@ -49,7 +49,7 @@ func (s *survey) fault(key, problem string) {
 }
 
 // note records damage as a fault, and passes any other error on. An object of a newer format is not damaged.
-func (s *survey) note(err error) error {
+func (s *inventory) note(err error) error {
 	if !isMendable(err) {
 		return err
 	}
@@ -59,16 +59,16 @@ func (s *survey) note(err error) error {
 }
 
 // noteUnlessSwept is note for an object that was listed, and that maintenance may have removed since.
-func (s *survey) noteUnlessSwept(err error) error {
+func (s *inventory) noteUnlessSwept(err error) error {
 	if errors.Is(err, errMissing) {
 		return nil
 	}
 	return s.note(err)
 }
 
-func (l *Ledger) newSurvey(ctx context.Context, without []string) (*survey, error) {
+func (l *Ledger) newInventory(ctx context.Context, without []string) (*inventory, error) {
 	objects, err := l.store.List(ctx, "", "", 0)
-	s := &survey{Ledger: l, keys: map[role][]string{}, links: map[int64]sourcedLink{}, faulty: map[string]bool{}}
+	s := &inventory{Ledger: l, keys: map[role][]string{}, links: map[int64]sourcedLink{}, faulty: map[string]bool{}}
 	for _, object := range objects {
 		if !slices.Contains(without, object.Key) && !isLitter(object) {
 			role := parseKey(object.Key).role
@@ -85,7 +85,7 @@ var litter = regexp.MustCompile(`^\.|/$|_\$folder\$$|(^|/)(\._[^/]*|\.DS_Store|\
 func isLitter(object objstore.Object) bool { return object.Key == "" || litter.MatchString(object.Key) }
 
 // readChain reads history, the log and the checkpoints, and passes each commit of the log to visit.
-func (s *survey) readChain(ctx context.Context, visit func(*entry)) error {
+func (s *inventory) readChain(ctx context.Context, visit func(*entry)) error {
 	for _, key := range s.keys[linksRole] {
 		links, err := s.readHistory(ctx, key)
 		if err := s.note(err); err != nil {
@@ -112,7 +112,7 @@ func (s *survey) readChain(ctx context.Context, visit func(*entry)) error {
 	return nil
 }
 
-func (s *survey) addLink(link Link, key string) bool {
+func (s *inventory) addLink(link Link, key string) bool {
 	hash := hashOf(link)
 	if known, ok := s.links[link.Number]; ok && known.hash != hash {
 		s.fault(key, "it is not the commit that "+known.key+" records")
@@ -123,7 +123,7 @@ func (s *survey) addLink(link Link, key string) bool {
 }
 
 // addCheckpoint believes a checkpoint if it is a commit of the chain, or so old that lifecycle rules may have removed that commit.
-func (s *survey) addCheckpoint(ctx context.Context, key string) error {
+func (s *inventory) addCheckpoint(ctx context.Context, key string) error {
 	data, err := s.get(ctx, key)
 	if err != nil {
 		return err
@@ -155,7 +155,7 @@ func (s *survey) addCheckpoint(ctx context.Context, key string) error {
 	return nil
 }
 
-func (s *survey) numbers() []int64 { return slices.Sorted(maps.Keys(s.links)) }
+func (s *inventory) numbers() []int64 { return slices.Sorted(maps.Keys(s.links)) }
 
 // provable is a group, and the commit that recorded it.
 type provable struct {
@@ -164,7 +164,7 @@ type provable struct {
 }
 
 // groups returns each partition's groups in the order of their sequences.
-func (s *survey) groups() map[Partition][]provable {
+func (s *inventory) groups() map[Partition][]provable {
 	groups := map[Partition][]provable{}
 	for _, number := range s.numbers() {
 		for _, group := range s.links[number].Groups {
@@ -175,7 +175,7 @@ func (s *survey) groups() map[Partition][]provable {
 }
 
 // losses returns the commit that recorded each loss. Only a later one counts: no hash vouches for those before a hole.
-func (s *survey) losses() map[Loss]int64 {
+func (s *inventory) losses() map[Loss]int64 {
 	losses := map[Loss]int64{}
 	for _, number := range slices.Backward(s.numbers()) {
 		for _, loss := range s.links[number].Lost {
@@ -188,7 +188,7 @@ func (s *survey) losses() map[Loss]int64 {
 }
 
 // expirableBefore returns the day before which the retentions that were recorded up to a commit have let records go.
-func (s *survey) expirableBefore(commit int64) (day schema.Day) {
+func (s *inventory) expirableBefore(commit int64) (day schema.Day) {
 	now := s.now()
 	for number, link := range s.links {
 		if number <= commit {
@@ -203,12 +203,12 @@ func (s *survey) expirableBefore(commit int64) (day schema.Day) {
 }
 
 // closedUpTo returns the days that a view has closed and that the retentions recorded up to a commit could have let go.
-func (s *survey) closedUpTo(v *View, commit int64) Days {
+func (s *inventory) closedUpTo(v *View, commit int64) Days {
 	return v.closedDays().with(dayRun{0, v.ExpiredBefore - 1}).before(s.expirableBefore(commit))
 }
 
 // holes calls visit for each link whose predecessor is neither there nor expired, with the first number that is missing before it.
-func (s *survey) holes(v *View, visit func(first int64, next Link)) {
+func (s *inventory) holes(v *View, visit func(first int64, next Link)) {
 	var previous int64
 	for _, number := range s.numbers() {
 		// Lifecycle rules may have removed commits under a retention that has been lengthened since.

@@ -24,7 +24,7 @@ const (
 
 // sweeper is one pass of deleting what the ledger no longer needs.
 type sweeper struct {
-	*custody
+	*guard
 	*pass
 	objects []objstore.Object
 	// deleted holds the days that both the view and maintenance's own list have as deleted.
@@ -37,7 +37,7 @@ func (l *Ledger) sweep(ctx context.Context, v *View, retained schema.Day, work *
 	if err := work.passOver(err); err != nil {
 		return err
 	}
-	s := &sweeper{custody: l.newCustody(v), pass: work}
+	s := &sweeper{guard: l.newGuard(v), pass: work}
 	s.deleted = allowed.common(v.closedDays())
 	s.expired = s.deleted.with(dayRun{0, retained - 1})
 	if s.objects, err = l.store.List(ctx, "", "", 0); err == nil {
@@ -149,7 +149,7 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	} else if err != nil {
 		return s.passOver(err)
 	}
-	below := slices.Min(slices.Concat(witness.State.Unfolded, s.view.Unfolded, []int64{witness.Link.Number, s.view.checkpoint}))
+	below := slices.Min(slices.Concat(witness.State.Uncompacted, s.view.Uncompacted, []int64{witness.Link.Number, s.view.checkpoint}))
 	if s.view.checkpoint < witness.State.Generation {
 		return nil
 	}

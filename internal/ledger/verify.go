@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -29,11 +29,11 @@ type Verdict struct {
 // chain, and the chain against a digest if there is one. An error means that it could not finish.
 func (l *Ledger) Verify(ctx context.Context, against *Digest) (*Verdict, error) {
 	for try := 1; ; try++ {
-		s, err := l.newSurvey(ctx, nil)
+		s, err := l.newInventory(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
-		check := &verifier{survey: s, against: against}
+		check := &verifier{inventory: s, against: against}
 		if err := check.run(ctx); err != nil {
 			return nil, err
 		}
@@ -42,7 +42,7 @@ func (l *Ledger) Verify(ctx context.Context, against *Digest) (*Verdict, error) 
 			return &check.verdict, nil
 		}
 		// Work that went on meanwhile looks like damage, so faults count only if the listing still holds.
-		again, err := l.newSurvey(ctx, nil)
+		again, err := l.newInventory(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -59,9 +59,9 @@ func (l *Ledger) currentEpoch(ctx context.Context) string {
 	return ""
 }
 
-// contradicts reports whether objects of an earlier survey have gone, or whether
+// contradicts reports whether objects of an earlier inventory have gone, or whether
 // that missed a piece of the chain up to a commit, as a listing beside writes can.
-func (s *survey) contradicts(earlier *survey, commit int64) bool {
+func (s *inventory) contradicts(earlier *inventory, commit int64) bool {
 	for role, keys := range earlier.keys {
 		if slices.ContainsFunc(keys, s.lacks(role)) {
 			return true
@@ -71,7 +71,7 @@ func (s *survey) contradicts(earlier *survey, commit int64) bool {
 	return slices.ContainsFunc(s.keys[logRole][:logs], earlier.lacks(logRole)) || slices.ContainsFunc(s.keys[linksRole], earlier.lacks(linksRole))
 }
 
-func (s *survey) lacks(role role) func(key string) bool {
+func (s *inventory) lacks(role role) func(key string) bool {
 	return func(key string) bool {
 		_, found := slices.BinarySearch(s.keys[role], key)
 		return !found
@@ -79,12 +79,12 @@ func (s *survey) lacks(role role) func(key string) bool {
 }
 
 type verifier struct {
-	*survey
+	*inventory
 	verdict Verdict
 	against *Digest
 	// view is nil if the ledger cannot be opened.
 	view   *View
-	keeper *custody
+	keeper *guard
 	losses map[Loss]int64
 	// expired holds the days whose rows need not all be there.
 	expired    Days
@@ -109,7 +109,7 @@ func (c *verifier) run(ctx context.Context) error {
 		return err
 	}
 	if c.view = v; v != nil {
-		c.verdict.Digest, c.keeper = v.Link.digest().String(), c.newCustody(v)
+		c.verdict.Digest, c.keeper = v.Link.digest().String(), c.newGuard(v)
 		c.keeper.expired = v.closedDays().with(dayRun{0, v.Cutoff().Day() - 1})
 		if err := c.readTombstones(ctx); err != nil {
 			return err
@@ -126,7 +126,7 @@ func (c *verifier) run(ctx context.Context) error {
 	if err := c.readChain(ctx, c.checkEntry); err != nil {
 		return err
 	}
-	c.verdict.Commits, c.losses = len(c.links), c.survey.losses()
+	c.verdict.Commits, c.losses = len(c.links), c.inventory.losses()
 	c.checkChain()
 	if v != nil {
 		if err := c.checkPolicy(ctx); err != nil {
@@ -163,7 +163,7 @@ var errEdited = errors.New("it has been edited")
 // checkPolicy holds the commits against the policy, which a gateway cannot write.
 func (c *verifier) checkPolicy(ctx context.Context) error {
 	days, stored, err := c.readExpiredDays(ctx)
-	if err == nil && stored != nil && !bytes.Equal(stored, marshal(expiredDays{table.Format, days})) {
+	if err == nil && stored != nil && !bytes.Equal(stored, marshal(expiredDays{parquet.Format, days})) {
 		err = damaged(expiredDaysKey, errEdited)
 	}
 	if err := c.note(err); err != nil {

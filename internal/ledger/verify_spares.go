@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -61,7 +61,7 @@ func (c *verifier) checkSpare(ctx context.Context, key string, sealed *Part) err
 		return err
 	}
 	name := parseKey(key)
-	rows, sum, err := table.Decode(data, name.family)
+	rows, sum, err := parquet.Decode(data, name.family)
 	if err != nil || c.view == nil {
 		return damaged(key, err)
 	}

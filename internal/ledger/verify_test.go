@@ -12,7 +12,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -27,7 +27,7 @@ func varied(t *testing.T, second string) *ledgertest.Rig {
 	require.NoError(t, err)
 	r.Write(r.Event("recent", day), r.Event("open", 0))
 	r.Tend()
-	r.Write(r.Event("unfolded", 0))
+	r.Write(r.Event("logged", 0))
 	r.Write(r.Event("last", 0))
 	for _, folder := range []string{"activity/", "open/", "log/", "checkpoints/", "history/commits/", "history/erasures/", "summaries/", "erased/", "admin/"} {
 		require.NotEmpty(t, r.Keys(folder), folder)
@@ -35,7 +35,7 @@ func varied(t *testing.T, second string) *ledgertest.Rig {
 	return r
 }
 
-var variedRuns = []string{"first", "second", "recent", "open", "unfolded", "last"}
+var variedRuns = []string{"first", "second", "recent", "open", "logged", "last"}
 
 func get(t *testing.T, r *ledgertest.Rig, key string) []byte {
 	t.Helper()
@@ -137,11 +137,11 @@ func TestVerifyNamesAddedAndSwappedObjects(t *testing.T) {
 func TestVerifyNamesAWellFormedEditOfTheLog(t *testing.T) {
 	r := varied(t, "second")
 	key := slices.Max(r.Keys("log/"))
-	commit, _, err := table.Decode(get(t, r, key), "")
+	commit, _, err := parquet.Decode(get(t, r, key), "")
 	require.NoError(t, err)
 	records := commit.Records()
 	records[0].AgentID = "someone else"
-	forged, _, err := table.Encode(schema.Columns, records, commit.Note)
+	forged, _, err := parquet.Encode(schema.Columns, records, commit.Note)
 	require.NoError(t, err)
 	overwrite(t, r, key, forged)
 	assert.Equal(t, []string{key}, r.Faults(nil))
@@ -178,7 +178,7 @@ func TestADigestShowsARewriteWithEveryHashRecomputed(t *testing.T) {
 		r.Advance(6 * day)
 		r.Write(r.Event("later", 0))
 		r.Tend()
-		assert.Empty(t, r.Faults(digest), "folding, sweeping, expiry and erasure are no faults")
+		assert.Empty(t, r.Faults(digest), "compacting, sweeping, expiry and erasure are no faults")
 	}
 }
 

@@ -16,9 +16,9 @@ type View struct {
 
 	ledger *Ledger
 	hash   Hash
-	// files are sorted by key; unfolded holds the rows of the commits in State.Unfolded.
-	files    []*Part
-	unfolded []*Part
+	// files are sorted by key; logged holds the rows of the commits in State.Uncompacted.
+	files  []*Part
+	logged []*Part
 	// pairings are those commits' changes to earlier rows, and paired holds what they make of the parts concerned.
 	pairings []loggedPairings
 	paired   map[*Part]*Part
@@ -78,7 +78,7 @@ func (v *View) outlived(committedAt schema.Millis) bool {
 
 // parts returns every part but the summaries, which are copies.
 func (v *View) parts() []*Part {
-	parts := append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.unfolded...)
+	parts := append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.logged...)
 	for i, p := range parts {
 		parts[i] = cmp.Or(v.paired[p], p)
 	}
@@ -104,8 +104,8 @@ func (v *View) apply(e *entry) (*View, error) {
 	if filesHash != e.State.FilesHash {
 		return nil, damaged(logKey(e.Link.Number), errStateHash)
 	}
-	next.unfolded = where(v.unfolded, func(p *Part) bool { return slices.Contains(e.State.Unfolded, p.commit) })
-	next.pairings = slices.DeleteFunc(slices.Clone(v.pairings), func(p loggedPairings) bool { return !slices.Contains(e.State.Unfolded, p.commit) })
+	next.logged = where(v.logged, func(p *Part) bool { return slices.Contains(e.State.Uncompacted, p.commit) })
+	next.pairings = slices.DeleteFunc(slices.Clone(v.pairings), func(p loggedPairings) bool { return !slices.Contains(e.State.Uncompacted, p.commit) })
 	next.attach(e)
 	next.sortParts(v, e.Edit != nil || len(e.pairings) > 0)
 	return &next, nil
@@ -121,7 +121,7 @@ func (e *edit) applyTo(files []*Part) []*Part {
 	return files
 }
 
-// attach adds the rows of an unfolded commit to a view that is being built.
+// attach adds the rows of an logged commit to a view that is being built.
 func (v *View) attach(e *entry) {
 	if len(e.pairings) > 0 {
 		v.pairings = append(slices.Clip(v.pairings), loggedPairings{e.Link.Number, e.pairings})
@@ -131,7 +131,7 @@ func (v *View) attach(e *entry) {
 		if records := groups[group.Partition]; len(records) > 0 {
 			p := describe(records)
 			p.Key, p.Hash, p.commit, p.records = logKey(e.Link.Number), group.Hash, e.Link.Number, records
-			v.unfolded = append(v.unfolded, p)
+			v.logged = append(v.logged, p)
 		}
 	}
 }
@@ -139,7 +139,7 @@ func (v *View) attach(e *entry) {
 // sortParts fills in families. A commit that only adds rows puts them in front of the previous view's.
 func (v *View) sortParts(previous *View, olderChanged bool) {
 	v.families = make(map[schema.Family][]*Part, len(schema.Families))
-	parts := where(v.unfolded, func(p *Part) bool { return p.commit == v.Number })
+	parts := where(v.logged, func(p *Part) bool { return p.commit == v.Number })
 	if olderChanged {
 		v.paired = v.withPairings()
 		parts = v.parts()

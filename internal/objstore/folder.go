@@ -20,7 +20,7 @@ import (
 
 // Scratch is where a [Folder] writes an object before giving it its name. A
 // crash can leave a file there, which is listed so that upkeep can remove it.
-// Upkeep removes whatever is under this name, so it must be one that nobody else uses.
+// CompactIfDue removes whatever is under this name, so it must be one that nobody else uses.
 const Scratch = ".auditlake-tmp/"
 
 const swapLock = ".lock"

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -34,14 +34,14 @@ type cache struct {
 }
 
 type heldPart struct {
-	*table.Table
+	*parquet.Table
 	bytes    int64
 	lastUsed atomic.Int64
 }
 
 // held returns the tables of the parts, with nil for each that is not in memory.
-func (c *cache) held(parts []*ledger.Part) []*table.Table {
-	tables, use := make([]*table.Table, len(parts)), c.uses.Add(1)
+func (c *cache) held(parts []*ledger.Part) []*parquet.Table {
+	tables, use := make([]*parquet.Table, len(parts)), c.uses.Add(1)
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for i, p := range parts {
@@ -54,7 +54,7 @@ func (c *cache) held(parts []*ledger.Part) []*table.Table {
 }
 
 // get returns the tables of the parts, and fetches together those that it lacks.
-func (c *cache) get(ctx context.Context, parts []*ledger.Part) ([]*table.Table, error) {
+func (c *cache) get(ctx context.Context, parts []*ledger.Part) ([]*parquet.Table, error) {
 	tables := c.held(parts)
 	if !slices.Contains(tables, nil) {
 		return tables, nil
@@ -79,7 +79,7 @@ const (
 )
 
 // load fetches a part, or waits for the query that is doing so. The fetch outlives a query that gives up, since others may want it.
-func (c *cache) load(ctx context.Context, p *ledger.Part) (*table.Table, error) {
+func (c *cache) load(ctx context.Context, p *ledger.Part) (*parquet.Table, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -98,14 +98,14 @@ func (c *cache) load(ctx context.Context, p *ledger.Part) (*table.Table, error) 
 	})
 	select {
 	case result := <-loaded:
-		return result.Val.(*table.Table), result.Err
+		return result.Val.(*parquet.Table), result.Err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
 // add makes room by dropping the parts that have gone unused for longest.
-func (c *cache) add(hash ledger.Hash, rows *table.Table) {
+func (c *cache) add(hash ledger.Hash, rows *parquet.Table) {
 	part := &heldPart{Table: rows, bytes: int64(rows.Size())}
 	part.lastUsed.Store(c.uses.Add(1))
 	c.mu.Lock()

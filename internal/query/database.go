@@ -4,7 +4,7 @@ import (
 	"errors"
 	"runtime"
 
-	"github.com/auditlake/auditlake/internal/duck"
+	"github.com/auditlake/auditlake/internal/query/duck"
 )
 
 // database is DuckDB and its connections.

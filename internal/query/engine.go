@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -82,7 +82,7 @@ type Query struct {
 // Hit is a record that a query found. It stays readable after the query.
 type Hit struct {
 	Sequence int64
-	table    *table.Table
+	table    *parquet.Table
 	row      int
 }
 
@@ -206,7 +206,7 @@ func (e *Engine) density(q *Query, parts []*ledger.Part) float64 {
 	if len(q.All) == 0 {
 		return density
 	}
-	var sample *table.Table
+	var sample *parquet.Table
 	if i := slices.IndexFunc(parts, func(p *ledger.Part) bool { return p.Rows >= sampleRows }); i >= 0 {
 		sample = e.cache.held(parts[i : i+1])[0]
 	}

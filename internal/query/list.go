@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/schema"
 )
 

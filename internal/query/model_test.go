@@ -53,7 +53,7 @@ func (m *model) newRecord() schema.Record {
 
 func (m *model) write() {
 	var batch []schema.Record
-	var want []ledger.Fate
+	var want []ledger.Outcome
 	for range 1 + m.random.IntN(15) {
 		record, fate := m.newRecord(), ledger.Stored
 		if len(m.stored) > 0 && m.random.IntN(5) == 0 {
@@ -165,7 +165,7 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 				}
 			}
 			jump := func() { m.Advance(pick(m.random, time.Millisecond, time.Minute, 7*time.Hour, 3*day, 11*day)) }
-			fold := func() { require.NoError(t, m.Checkpoint(t.Context())) }
+			fold := func() { require.NoError(t, m.Compact(t.Context())) }
 			for step := range 250 {
 				pick(m.random, m.write, m.write, m.write, read, read, read, read, read, jump, pick(m.random, fold, func() { m.Tend() }))()
 				if step%100 == 99 {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/auditlake/auditlake/internal/duck"
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/internal/query/duck"
 )
 
 // scan is one step of a query: what DuckDB is to evaluate, and on which rows.
@@ -55,7 +55,7 @@ func (s *scan) condition() string {
 }
 
 // add takes in a part's rows within the sequences. Like an id filter, a dictionary that lacks a required value rules the part out.
-func (s *scan) add(p *ledger.Part, t *table.Table) {
+func (s *scan) add(p *ledger.Part, t *parquet.Table) {
 	first, end := 0, t.Len()
 	if p.First <= s.floor {
 		first, _ = t.Find(s.floor + 1)
@@ -93,12 +93,12 @@ func (s *scan) add(p *ledger.Part, t *table.Table) {
 }
 
 // lookup finds a match's value in a table. Several values are given one code, so that the SQL is the same as for one.
-func (m Match) lookup(t *table.Table) table.Word {
+func (m Match) lookup(t *parquet.Table) parquet.Word {
 	word := t.Lookup(m.Field.column, m.Value)
 	if len(m.Or) == 0 {
 		return word
 	}
-	merged, wanted := table.Word{Codes: make([]uint32, t.Len()), Code: 1}, map[uint32]bool{word.Code: true}
+	merged, wanted := parquet.Word{Codes: make([]uint32, t.Len()), Code: 1}, map[uint32]bool{word.Code: true}
 	for _, value := range m.Or {
 		wanted[t.Lookup(m.Field.column, value).Code] = true
 	}
@@ -130,7 +130,7 @@ func (s *scan) newestHits(positions []uint32, limit int) []Hit {
 }
 
 // scan has DuckDB filter the parts' rows within the bounds, and returns the newest matches.
-func (e *Engine) scan(parts []*ledger.Part, tables []*table.Table, q *Query, b bounds, limit int) (hits []Hit, err error) {
+func (e *Engine) scan(parts []*ledger.Part, tables []*parquet.Table, q *Query, b bounds, limit int) (hits []Hit, err error) {
 	s := scan{Query: q, bounds: b, matches: slices.Concat(q.All, q.None, q.Any)}
 	for _, p := range parts {
 		s.cutsOld, s.cutsNew = s.cutsOld || p.Oldest < b.oldest, s.cutsNew || p.Newest > b.newest

@@ -26,17 +26,17 @@ func (d during) mayShow(r *row) bool {
 	return !r.erasedBy(d.start.moment) && r.OccurredAt >= d.start.cutoff
 }
 
-func (w *witness) checkAcknowledged(d during, records []schema.Record, fates []ledger.Fate) {
+func (w *witness) checkAcknowledged(d during, records []schema.Record, outcomes []ledger.Outcome) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, record := range records {
 		switch r := w.byID[record.EventID]; {
-		case fates[i] == ledger.Expired && record.OccurredAt < d.end.owed:
-		case fates[i] == ledger.Expired || fates[i] == ledger.Conflict:
-			w.object("%s was refused, with fate %d", record.EventID, fates[i])
+		case outcomes[i] == ledger.Expired && record.OccurredAt < d.end.owed:
+		case outcomes[i] == ledger.Expired || outcomes[i] == ledger.Conflict:
+			w.object("%s was refused, with fate %d", record.EventID, outcomes[i])
 		case r == nil:
 			w.object("%s was acknowledged and never committed", record.EventID)
-		case fates[i] == ledger.Stored && r.committed <= d.start.moment:
+		case outcomes[i] == ledger.Stored && r.committed <= d.start.moment:
 			w.object("the repeat of %s was called new", r)
 		}
 	}

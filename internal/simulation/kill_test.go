@@ -18,7 +18,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -190,7 +190,7 @@ func (f *fleet) glob(ctx context.Context) (map[string]int64, error) {
 		if err != nil {
 			return nil, err
 		}
-		rows, _, err := table.Decode(data, schema.Activity)
+		rows, _, err := parquet.Decode(data, schema.Activity)
 		if err != nil {
 			return nil, err
 		}

@@ -16,10 +16,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/client"
+	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -206,7 +206,7 @@ func decodeAll(t *testing.T, folder string) string {
 		data, err := store.Get(t.Context(), object.Key)
 		require.NoError(t, err)
 		if fmt.Fprintln(&all, object.Key, string(data)); strings.HasSuffix(object.Key, ".parquet") {
-			rows, _, err := table.Decode(data, "")
+			rows, _, err := parquet.Decode(data, "")
 			require.NoError(t, err)
 			for _, r := range rows.Records() {
 				fmt.Fprintln(&all, *r)

@@ -66,9 +66,9 @@ type actor struct {
 func (a *actor) write(ctx context.Context) error {
 	switch a.IntN(8) {
 	case 0:
-		return a.ledger.Checkpoint(ctx)
+		return a.ledger.Compact(ctx)
 	case 1:
-		return a.ledger.Upkeep(ctx)
+		return a.ledger.CompactIfDue(ctx)
 	case 2:
 		if a.IntN(4) == 0 {
 			return a.ledger.Prepare(ctx) // with the process's own retention setting
@@ -88,9 +88,9 @@ func (a *actor) write(ctx context.Context) error {
 
 func (p *process) append(ctx context.Context, records []schema.Record) error {
 	start := p.instant()
-	fates, err := p.ledger.Append(ctx, ledger.Batch{Records: records})
+	outcomes, err := p.ledger.Append(ctx, ledger.Batch{Records: records})
 	if err == nil {
-		p.store.checkAcknowledged(p.since(start), records, fates)
+		p.store.checkAcknowledged(p.since(start), records, outcomes)
 	}
 	return err
 }

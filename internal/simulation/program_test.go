@@ -18,7 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/client"
+	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -43,9 +43,9 @@ func simulate(t *testing.T, seed uint64, prepare func(*world)) (objections []str
 }
 
 func makeSharedDecoder() error {
-	data, _, err := table.Encode(schema.Columns[:1], slices.Repeat([]*schema.Record{{Family: schema.Activity}}, 100), "")
+	data, _, err := parquet.Encode(schema.Columns[:1], slices.Repeat([]*schema.Record{{Family: schema.Activity}}, 100), "")
 	if err == nil {
-		_, _, err = table.Decode(data, "")
+		_, _, err = parquet.Decode(data, "")
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -114,7 +114,7 @@ func (w *witness) write(key string, data []byte, apply func() error) error {
 	}
 	w.now++
 	folder, name, _ := strings.Cut(strings.TrimPrefix(key, "open/"), "/")
-	rows, _, err := table.Decode(data, schema.Family(folder))
+	rows, _, err := parquet.Decode(data, schema.Family(folder))
 	if err != nil {
 		w.object("%s cannot be decoded: %v", key, err)
 		return nil

@@ -49,7 +49,7 @@ type world struct {
 	// served is the store as processes get it: the witness, unless a test has put something in between.
 	served objstore.Store
 	trace  func(format string, args ...any)
-	// tally counts the fates of requests and the operations that succeeded.
+	// tally counts the outcomes of requests and the operations that succeeded.
 	tally map[string]int
 
 	steps, nextJump, thaw int

@@ -8,9 +8,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/writer"
 )
 

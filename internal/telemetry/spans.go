@@ -17,7 +17,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/api/rpc"
 )
 
 type spans struct {

@@ -10,9 +10,9 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/rpc"
 	"github.com/auditlake/auditlake/writer"
 )
 

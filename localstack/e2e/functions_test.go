@@ -25,7 +25,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/rpc"
+	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/localstack/stack"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"

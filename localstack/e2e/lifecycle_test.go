@@ -16,7 +16,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
-	"github.com/auditlake/auditlake/internal/table"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -148,9 +148,9 @@ func (s *simulation) run() {
 			s.write(s.open("gateway"))
 		case now.Before(s.stop):
 			s.write(gateway)
-			require.NoError(s, gateway.Upkeep(s.Context()))
+			require.NoError(s, gateway.CompactIfDue(s.Context()))
 		case now.Equal(s.stop) && !s.crashes:
-			require.NoError(s, gateway.Checkpoint(s.Context()))
+			require.NoError(s, gateway.Compact(s.Context()))
 		}
 		if s.maintained {
 			s.maintain()
@@ -184,9 +184,9 @@ func (s *simulation) write(l *ledger.Ledger) {
 			EventID: strconv.Itoa(len(s.written)), OccurredAt: at, RunID: "run", AgentID: "main",
 		}})
 	}
-	fates, err := l.Append(s.Context(), batch)
+	outcomes, err := l.Append(s.Context(), batch)
 	require.NoError(s, err, "at %s", s.clock.Now())
-	require.Equal(s, make([]ledger.Fate, len(fates)), fates)
+	require.Equal(s, make([]ledger.Outcome, len(outcomes)), outcomes)
 }
 
 func (s *simulation) maintain() {
@@ -255,7 +255,7 @@ func (s *simulation) checkRemoved() {
 		family, _, _ := strings.Cut(strings.TrimPrefix(object.Key, "open/"), "/")
 		data, err := s.store.Get(s.Context(), object.Key)
 		require.NoError(s, err)
-		rows, _, err := table.Decode(data, schema.Family(family))
+		rows, _, err := parquet.Decode(data, schema.Family(family))
 		require.NoError(s, err)
 		for _, r := range rows.Records() {
 			if r.Family.Expires() {

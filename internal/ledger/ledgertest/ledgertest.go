@@ -79,15 +79,15 @@ func (r *Rig) Event(run string, age time.Duration) schema.Record {
 }
 
 // Write commits valid records as a writer does.
-func (r *Rig) Write(records ...schema.Record) []ledger.Fate {
+func (r *Rig) Write(records ...schema.Record) []ledger.Outcome {
 	r.t.Helper()
 	for i := range records {
 		require.NoError(r.t, records[i].Validate())
 	}
-	fates, err := r.Append(r.t.Context(), ledger.Batch{Records: records})
+	outcomes, err := r.Append(r.t.Context(), ledger.Batch{Records: records})
 	require.NoError(r.t, err)
-	require.NoError(r.t, r.Upkeep(r.t.Context()))
-	return fates
+	require.NoError(r.t, r.CompactIfDue(r.t.Context()))
+	return outcomes
 }
 
 // Tend runs maintenance.

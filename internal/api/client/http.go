@@ -1,0 +1,49 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/auditlake/auditlake/internal/api/rpc"
+)
+
+// poster sends each frame with POST /rpc.
+type poster struct {
+	endpoint *url.URL
+	token    string
+	web      *http.Client
+}
+
+func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte, error) {
+	frame, err := requestFrame("1", method, params)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.endpoint.String(), bytes.NewReader(frame))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+p.token)
+	request.Header.Set("Content-Type", "application/json")
+	answer, err := p.web.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(answer.Body, maxAnswerBytes))
+	if err != nil {
+		return nil, err
+	}
+	var response rpc.Response
+	if json.Unmarshal(body, &response, rpc.Lenient) != nil || response.Type != "res" {
+		return nil, statusError(p.endpoint.Host, answer.StatusCode)
+	}
+	return payloadOf(&response)
+}
+
+func (p *poster) close() { p.web.CloseIdleConnections() }

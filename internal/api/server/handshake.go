@@ -1,0 +1,114 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
+
+	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/schema"
+)
+
+type hello struct {
+	Type     string `json:"type"`
+	Protocol int    `json:"protocol"`
+	Server   struct {
+		Version string `json:"version"`
+		ConnID  string `json:"connId"`
+	} `json:"server"`
+	Features rpc.Features `json:"features"`
+	// The protocol requires a snapshot of a gateway's state. A ledger has none.
+	Snapshot struct {
+		Presence     []struct{} `json:"presence"`
+		Health       struct{}   `json:"health"`
+		StateVersion struct {
+			Presence int `json:"presence"`
+			Health   int `json:"health"`
+		} `json:"stateVersion"`
+		UptimeMs int64 `json:"uptimeMs"`
+	} `json:"snapshot"`
+	Auth struct {
+		Role   string      `json:"role"`
+		Scopes []rpc.Scope `json:"scopes"`
+	} `json:"auth"`
+	Policy struct {
+		MaxPayload       int   `json:"maxPayload"`
+		MaxBufferedBytes int   `json:"maxBufferedBytes"`
+		TickIntervalMs   int64 `json:"tickIntervalMs"`
+	} `json:"policy"`
+}
+
+// greet runs the handshake, and reports whether it admitted the client.
+func (s *socket) greet(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, s.limits.greeting)
+	defer cancel()
+	s.ws.SetReadLimit(maxConnectBytes)
+	challenge := fmt.Appendf(nil, `{"type":"event","event":%q,"payload":{"nonce":%q,"ts":%d}}`,
+		rpc.EventChallenge, rand.Text(), time.Now().UnixMilli())
+	if s.ws.Write(ctx, websocket.MessageText, challenge) != nil {
+		return false
+	}
+	_, frame, err := s.ws.Read(ctx)
+	if err != nil {
+		return false
+	}
+	request, refusal := rpc.ParseRequest(frame)
+	if refusal == nil {
+		s.scopes, refusal = s.admit(ctx, request)
+	}
+	if refusal != nil {
+		_ = s.ws.Write(ctx, websocket.MessageText, rpc.AppendError(nil, request.ID, refusal))
+		s.close(closingFor(refusal))
+		return false
+	}
+	s.ws.SetReadLimit(rpc.MaxFrameBytes)
+	payload, err := json.Marshal(s.hello())
+	return err == nil && s.ws.Write(ctx, websocket.MessageText, rpc.AppendResult(nil, request.ID, payload)) == nil
+}
+
+// admit returns the scopes that the client both asked for and may have.
+func (g *gateway) admit(ctx context.Context, request rpc.Request) ([]rpc.Scope, *rpc.Error) {
+	if request.Method != rpc.MethodConnect {
+		return nil, rpc.Invalid("invalid handshake: the first request must be connect")
+	}
+	var params rpc.ConnectParams
+	if err := json.Unmarshal(request.Params, &params, rpc.Lenient); err != nil {
+		return nil, rpc.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
+	}
+	if params.MinProtocol > rpc.Protocol || params.MaxProtocol < rpc.Protocol {
+		refusal := rpc.Invalid(fmt.Sprintf("protocol mismatch: this server speaks version %d", rpc.Protocol))
+		refusal.Details = fmt.Appendf(nil, `{"code":%q,"clientMinProtocol":%d,"clientMaxProtocol":%d,"expectedProtocol":%d}`,
+			rpc.DetailProtocolMismatch, params.MinProtocol, params.MaxProtocol, rpc.Protocol)
+		return nil, refusal
+	}
+	granted, refusal := g.config.RPC.Authenticate(ctx, params.Auth.Token)
+	return slices.DeleteFunc(granted, func(scope rpc.Scope) bool { return !slices.Contains(params.Scopes, scope) }), refusal
+}
+
+func closingFor(refusal *rpc.Error) (websocket.StatusCode, string) {
+	switch refusal.DetailCode() {
+	case rpc.DetailProtocolMismatch:
+		return websocket.StatusProtocolError, refusal.Message
+	case rpc.DetailTokenMismatch, rpc.DetailTokenMissing:
+		return websocket.StatusPolicyViolation, refusal.Message
+	default: // the message may be longer than a close frame can hold
+		return websocket.StatusPolicyViolation, "invalid handshake"
+	}
+}
+
+func (s *socket) hello() hello {
+	h := hello{Type: "hello-ok", Protocol: rpc.Protocol}
+	h.Server.Version, h.Server.ConnID = cmp.Or(s.config.Version, "auditlake"), rand.Text()
+	h.Features = rpc.Features{Methods: s.config.RPC.Methods(), Events: []string{rpc.EventChallenge, rpc.EventTick}}
+	h.Snapshot.UptimeMs = time.Since(s.started).Milliseconds()
+	h.Auth.Role, h.Auth.Scopes = rpc.RoleOperator, s.scopes
+	h.Policy.MaxPayload, h.Policy.MaxBufferedBytes = rpc.MaxFrameBytes, rpc.MaxFrameBytes
+	h.Policy.TickIntervalMs = s.limits.tick.Milliseconds()
+	return h
+}

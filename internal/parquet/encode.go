@@ -1,0 +1,161 @@
+package parquet
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Format is the version of everything that this program stores.
+const Format = 2
+
+const (
+	formatKey   = "auditlake.format"
+	noteKey     = "auditlake.note"
+	checksumKey = "auditlake.checksum"
+)
+
+// pageBytes is small, because every column of a file has a page in memory at once.
+const pageBytes = 128 << 10
+
+// Below this many rows, dictionaries, statistics and compression cost more than they save.
+const fewRows = 32
+
+// Encode returns the records as a compact Parquet file with these columns, and the file's checksum.
+func Encode(columns []*schema.Column, records []*schema.Record, note string) (data []byte, sum [sha256.Size]byte, err error) {
+	return encode(columns, records, note, compact(columns, compress.Codecs.Zstd))
+}
+
+// EncodeMixed is for short-lived files of any families. It leaves out unused columns and compression, which is a third of the time.
+func EncodeMixed(records []*schema.Record, note string) ([]byte, error) {
+	columns := usedColumns(schema.Columns, records)
+	data, _, err := encode(columns, records, note, compact(columns, compress.Codecs.Uncompressed))
+	return data, err
+}
+
+func encode(columns []*schema.Column, records []*schema.Record, note string, properties *parquet.WriterProperties) (data []byte, sum [sha256.Size]byte, err error) {
+	if len(records) < fewRows {
+		properties = plain()
+	}
+	root, err := parquetSchema(schema.ArrowSchema(columns))
+	if err != nil {
+		return nil, sum, err
+	}
+	var buffer bytes.Buffer
+	out, err := file.NewParquetWriterWithError(&buffer, root, file.WithWriterProps(properties))
+	if err != nil {
+		return nil, sum, err
+	}
+	if len(records) > 0 {
+		err = writeRowGroup(out, columns, records)
+	}
+	if err := errors.Join(err,
+		out.AppendKeyValueMetadata(formatKey, strconv.Itoa(Format)),
+		out.AppendKeyValueMetadata(noteKey, note),
+		out.AppendKeyValueMetadata(checksumKey, blankChecksum),
+		out.Close(),
+	); err != nil {
+		return nil, sum, fmt.Errorf("encode Parquet: %w", err)
+	}
+	sum, place := measure(buffer.Bytes())
+	hex.Encode(place, sum[:])
+	return buffer.Bytes(), sum, nil
+}
+
+func plain(options ...parquet.WriterProperty) *parquet.WriterProperties {
+	return parquet.NewWriterProperties(append(options, parquet.WithDictionaryDefault(false), parquet.WithStats(false))...)
+}
+
+func compact(columns []*schema.Column, codec compress.Compression) *parquet.WriterProperties {
+	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1), parquet.WithDataPageSize(pageBytes)}
+	for _, column := range columns {
+		// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
+		options = append(options, parquet.WithStatsFor(column.Name, column.Required),
+			parquet.WithDictionaryFor(column.Name, column.Type == schema.Text && !column.Unique))
+	}
+	return plain(options...)
+}
+
+// parquetSchema stands in for pqarrow.ToParquet, whose package would link gRPC into every gateway.
+func parquetSchema(arrowSchema *arrow.Schema) (*pqschema.GroupNode, error) {
+	var nodes pqschema.FieldList
+	for _, field := range arrowSchema.Fields() {
+		repetition, physical := parquet.Repetitions.Required, parquet.Types.Int64
+		var logical pqschema.LogicalType = pqschema.NoLogicalType{}
+		if field.Nullable {
+			repetition = parquet.Repetitions.Optional
+		}
+		switch field.Type.ID() {
+		case arrow.STRING:
+			physical, logical = parquet.Types.ByteArray, pqschema.StringLogicalType{}
+		case arrow.TIMESTAMP:
+			logical = pqschema.NewTimestampLogicalType(true, pqschema.TimeUnitMillis)
+		}
+		node, err := pqschema.NewPrimitiveNodeLogical(field.Name, repetition, logical, physical, -1, -1)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+	}
+	return pqschema.NewGroupNode("schema", parquet.Repetitions.Required, nodes, -1)
+}
+
+// Records are wide, so they are read a few at a time, while they are in the processor's cache.
+const rowsAtOnce = 256
+
+func writeRowGroup(out *file.Writer, columns []*schema.Column, records []*schema.Record) error {
+	group, err := out.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return err
+	}
+	size := min(rowsAtOnce, len(records))
+	levels, texts, numbers := make([]int16, size), make([]parquet.ByteArray, size), make([]int64, size)
+	for len(records) > 0 {
+		batch := records[:min(size, len(records))]
+		records = records[len(batch):]
+		for i, column := range columns {
+			chunk, err := group.Column(i)
+			if err != nil {
+				return err
+			}
+			levels, texts, numbers := levels[:len(batch)], texts[:0], numbers[:0]
+			clear(levels)
+			switch chunk := chunk.(type) {
+			case *file.ByteArrayColumnChunkWriter:
+				for row, r := range batch {
+					if value := column.Text(r); value != "" {
+						levels[row], texts = 1, append(texts, bytesOf(value))
+					}
+				}
+				_, err = chunk.WriteBatch(texts, levels, nil)
+			case *file.Int64ColumnChunkWriter:
+				for row, r := range batch {
+					if value := column.Int(r); value != nil {
+						levels[row], numbers = 1, append(numbers, *value)
+					}
+				}
+				_, err = chunk.WriteBatch(numbers, levels, nil)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return group.Close()
+}
+
+func bytesOf(text string) []byte {
+	return unsafe.Slice(unsafe.StringData(text), len(text)) //nolint:gosec // the bytes are only read
+}

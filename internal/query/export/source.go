@@ -1,0 +1,150 @@
+package export
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/internal/query"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Batch is some events, oldest first.
+type Batch struct {
+	// Events passes on a record that is only valid until the next.
+	Events iter.Seq[*schema.Record]
+	// Ledger is the ledger that the events come from. Its id is empty if it has none yet.
+	Ledger schema.LedgerState
+	// Through is a sequence up to which there is no other match.
+	Through int64
+	// Gone counts the events after the source's starting point that no longer exist. Only its first batch says so.
+	Gone int64
+}
+
+// Source passes on the matches after a sequence, up to the newest that there is when it is called. Unless it fails, there is a batch.
+type Source func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error
+
+// Memory is the budget that an engine needs for an export, which reads each row once.
+const Memory = 16 << 20
+
+// window is how many sequences are read at a time.
+const window = 32_768
+
+// FromLedger reads every retained match, past the cap too.
+func FromLedger(engine *query.Engine) Source {
+	l := engine.Ledger()
+	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
+		q := query.ActivityQuery(filters)
+		q.Uncapped, q.Above = true, after
+		for head := int64(-1); head < 0 || q.Above < head; {
+			var batch Batch
+			if err := l.WithView(ctx, func(v *ledger.View) (err error) {
+				if q.Above == after {
+					head = v.Heads[schema.Activity]
+					if batch.Gone, err = gone(ctx, l, v, after); err != nil {
+						return err
+					}
+				}
+				batch.Ledger = schema.LedgerState{ID: v.ID, Head: v.Heads[schema.Activity]}
+				batch.Events, batch.Through, err = nextWindow(ctx, engine, v, q, head)
+				return err
+			}); err != nil {
+				return err
+			}
+			emit(batch)
+			q.Above = batch.Through
+		}
+		return nil
+	}
+}
+
+// nextWindow skips the sequences that no part can match, such as all those that have expired.
+func nextWindow(ctx context.Context, engine *query.Engine, v *ledger.View, q query.Query, head int64) (iter.Seq[*schema.Record], int64, error) {
+	start := head
+	for _, p := range engine.Candidates(v, q) {
+		start = min(start, p.First-1)
+	}
+	through := min(max(start, q.Above)+window, head)
+	q.Below = through + 1
+	hits, err := engine.Select(ctx, v, q)
+	return func(yield func(*schema.Record) bool) {
+		var r schema.Record
+		for _, hit := range slices.Backward(hits) {
+			if hit.Read(&r); !yield(&r) {
+				return
+			}
+		}
+	}, through, err
+}
+
+// gone counts the sequences after a position that have no retained row. Sequences are dense, so those have expired or been erased.
+func gone(ctx context.Context, l *ledger.Ledger, v *ledger.View, after int64) (int64, error) {
+	if after == 0 {
+		return 0, nil // a first export misses nothing
+	}
+	missing, cutoff := v.Heads[schema.Activity]-after, v.Cutoff()
+	var straddling []*ledger.Part
+	for _, p := range v.Retained(schema.Activity) {
+		if p.First > after && p.Oldest >= cutoff {
+			missing -= int64(p.Rows)
+		} else if p.Last > after {
+			straddling = append(straddling, p)
+		}
+	}
+	err := l.Scan(ctx, straddling, func(_ *ledger.Part, r *schema.Record) {
+		if r.Sequence > after && r.OccurredAt >= cutoff {
+			missing--
+		}
+	})
+	return missing, err
+}
+
+// FromEndpoint pages through audit.activity.search, which shows only the events within the cap.
+// Pages come newest first, so they are all held until the last has come.
+func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, error)) Source {
+	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
+		params, through := schema.SearchParams{Filters: filters, Limit: schema.MaxListLimit}, after
+		var state schema.LedgerState
+		var pages []*parquet.Table
+		for more := true; more; {
+			answer, err := search(ctx, &params)
+			if err != nil {
+				return err
+			}
+			var page schema.SearchResult
+			if err := json.Unmarshal(answer, &page); err != nil {
+				return schema.DescribeJSONError(err)
+			}
+			if pages == nil {
+				state = page.Ledger
+			}
+			var records []*schema.Record
+			for _, event := range slices.Backward(page.Events) {
+				if event.Sequence > after {
+					records, through = append(records, &schema.Record{Event: event}), max(through, event.Sequence)
+				}
+			}
+			pages, params.Cursor = append(pages, parquet.Of(schema.Activity, records)), page.NextCursor
+			more = page.NextCursor != "" && len(records) == len(page.Events)
+		}
+		slices.Reverse(pages)
+		if state.ID == "" {
+			state.Head = through // such an endpoint tells only of its matches
+		}
+		emit(Batch{Ledger: state, Through: state.Head, Events: func(yield func(*schema.Record) bool) {
+			var r schema.Record
+			for _, page := range pages {
+				for row := range page.Len() {
+					if page.Row(row, &r); !yield(&r) {
+						return
+					}
+				}
+			}
+		}})
+		return nil
+	}
+}
