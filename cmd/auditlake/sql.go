@@ -151,7 +151,10 @@ func printDDL(ctx context.Context, out io.Writer, l *ledger.Ledger, root string,
 		root, err = filepath.Abs(root)
 	}
 	if err == nil {
-		_, err = io.WriteString(out, analyst.DDL(v, root, times))
+		var ddl string
+		if ddl, err = analyst.DDL(ctx, v, root, times); err == nil {
+			_, err = io.WriteString(out, ddl)
+		}
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func load(t testing.TB, sink ingest.Sink, files ...string) (summary ingest.Summa
 func (r *rig) stored(family schema.Family) []*schema.Record {
 	view, err := r.ledger.View(r.Context())
 	require.NoError(r, err)
-	records, err := r.ledger.Records(r.Context(), view.Parts(family)...)
+	records, err := view.Records(r.Context(), family, ledger.Everything)
 	require.NoError(r, err)
 	return slices.SortedFunc(slices.Values(records), func(a, b *schema.Record) int { return int(a.Sequence - b.Sequence) })
 }

@@ -96,7 +96,7 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 		// An execution's id may be taken on any day.
 		recent := func(p *Part) bool { return family == schema.Executions || p.Last > v.Heads[family]-recentRows }
 		keys := families[family]
-		if err := f.visit(ctx, v, keys.parts(v.Retained(family), recent), keys.keys(), func(stored *schema.Record) { d.markTwins(stored, -1) }); err != nil {
+		if err := f.visit(ctx, v, keys.parts(v.retained(family), recent), keys.keys(), func(stored *schema.Record) { d.markTwins(stored, -1) }); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -152,7 +152,7 @@ func samePseudonym(a, b string) bool {
 
 // markErased makes a duplicate of each record that has a tombstone.
 func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
-	tombstones := d.view.Retained(schema.Erased)
+	tombstones := d.view.retained(schema.Erased)
 	if len(tombstones) == 0 {
 		return nil
 	}

@@ -140,7 +140,7 @@ func (v *View) closedDays() Days {
 	if v.ID != "" {
 		return v.Closed
 	}
-	if counted := daysOf(v.Parts(schema.Rollups)).before(v.ExpiredBefore); len(counted) > 0 {
+	if counted := daysOf(v.all(schema.Rollups)).before(v.ExpiredBefore); len(counted) > 0 {
 		return Days{{counted[0].First, v.ExpiredBefore - 1}}
 	}
 	return nil

@@ -30,7 +30,7 @@ func (l *Ledger) Forge(ctx context.Context, change func(Forgery)) error {
 
 // Drop takes a family's files off the list, and returns their keys.
 func (f Forgery) Drop(family schema.Family) []string {
-	f.entry.Edit.replace(f.view.Parts(family))
+	f.entry.Edit.replace(f.view.all(family))
 	return f.entry.Edit.Remove
 }
 

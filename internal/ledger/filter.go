@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/FastFilter/xorfilter"
@@ -13,30 +14,47 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Filter tells which ids a part cannot hold: run ids, session keys, context ids and each row's [lookupKey].
-// It takes 18 bits an id, and is wrong once in 65,536 times.
+// Filter tells which values a part cannot hold: those of [filteredColumns], and each row's [lookupKey].
+// It takes 18 bits a value, and is wrong once in 65,536 times.
 type Filter struct{ fuse *xorfilter.BinaryFuse[uint16] }
 
-// MayHold is false only if no row of the part has the id. A file of format 1 has no filter.
-func (f *Filter) MayHold(id string) bool { return f.mayHoldHash(xxhash.Sum64String(id)) }
+var filteredColumns = func() (columns []*schema.Column) {
+	for _, name := range []string{"run_id", "session_key", "context_id", "execution_id", "tool_name", "agent_id", "origin", "channel"} {
+		columns = append(columns, schema.ColumnNamed(name))
+	}
+	return columns
+}()
+
+// MayHold is false only if no row of the part has the value in that column. It knows run, session,
+// context and execution ids, tools, agents, origins and channels, except in a file of format 1.
+func (p *Part) MayHold(column *schema.Column, value string) bool {
+	if p.pairings != nil && (column.Name == "tool_name" || column.Name == "agent_id") {
+		return true // a finish may have just taken it from its start
+	}
+	return value == "" || !slices.Contains(filteredColumns, column) || p.Filter.MayHold(value)
+}
+
+// MayHold is false only if no row has the value.
+func (f *Filter) MayHold(value string) bool { return f.mayHoldHash(xxhash.Sum64String(value)) }
 
 func (f *Filter) mayHoldHash(hash uint64) bool { return f == nil || f.fuse.Contains(hash) }
 
 func filterHashes(records []*schema.Record) []uint64 {
-	var hashes []uint64
-	var previous [4]string
+	hashes := map[uint64]struct{}{}
 	for _, r := range records {
-		ids := [4]string{r.RunID, r.SessionKey, r.ContextID, lookupKey(r)}
-		for i, id := range ids {
-			if id != "" && id != previous[i] && (i == 0 || id != r.RunID) {
-				hashes = append(hashes, xxhash.Sum64String(id))
+		for _, column := range filteredColumns {
+			if value := column.Text(r); value != "" {
+				hashes[xxhash.Sum64String(value)] = struct{}{}
 			}
 		}
-		previous = ids
+		if key := lookupKey(r); key != r.RunID {
+			hashes[xxhash.Sum64String(key)] = struct{}{}
+		}
 	}
-	hashes = append(hashes, looseEnds(records)...)
-	slices.Sort(hashes)
-	return slices.Compact(hashes)
+	for _, hash := range looseEnds(records) {
+		hashes[hash] = struct{}{}
+	}
+	return slices.Sorted(maps.Keys(hashes))
 }
 
 // covers reports whether the filter lets every row be found.

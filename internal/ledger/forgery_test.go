@@ -182,7 +182,9 @@ func TestVerifyNamesASummaryThatIsListedWrongly(t *testing.T) {
 		r := varied(t, "second")
 		v, err := r.View(t.Context())
 		require.NoError(t, err)
-		summary := v.Rollups()[0]
+		rollups, err := v.Rollups(t.Context(), ledger.Everything)
+		require.NoError(t, err)
+		summary := rollups[0]
 		hidden := *summary
 		hidden.Newest = 0
 		forge(t, r, func(f ledger.Forgery) {

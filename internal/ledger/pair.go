@@ -77,7 +77,7 @@ func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([
 			near.add(key.id, r.OccurredAt)
 		}
 	}
-	fresh, parts := len(p.rows), v.Retained(schema.Activity)
+	fresh, parts := len(p.rows), v.retained(schema.Activity)
 	read := near.parts(parts, func(*Part) bool { return false })
 	read = append(read, farParts(parts, read, p.rows, true)...)
 	slices.SortFunc(read, func(a, b *Part) int { return cmp.Compare(b.Last, a.Last) })

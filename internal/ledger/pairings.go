@@ -107,16 +107,16 @@ func (l *Ledger) derive(ctx context.Context, p *Part) ([]*schema.Record, error) 
 
 // WithFinishes returns the parts that hold the activity of a range, or the finish of a run or a call
 // that starts in it. No such finish is dated before the time that it also returns.
-func (v *View) WithFinishes(from, to schema.Millis) ([]*Part, schema.Millis) {
+func (v *View) WithFinishes(_ context.Context, from, to schema.Millis) ([]*Part, schema.Millis, error) {
 	if from > to {
-		return nil, from
+		return nil, from, nil
 	}
 	times := interval{max(around(from).from, v.Cutoff()), to}
-	within := where(v.Parts(schema.Activity), times.meets)
-	return where(v.Parts(schema.Activity), func(p *Part) bool {
+	within := where(v.all(schema.Activity), times.meets)
+	return where(v.all(schema.Activity), func(p *Part) bool {
 		unnamed := p.First <= v.Format1Sequence() && p.Day-1 <= min(to, schema.MaxSafeInteger).Day() // format 1 does not say where its starts are
 		return times.meets(p) || p.Oldest > to && (unnamed || slices.ContainsFunc(within, func(q *Part) bool {
 			return q.First <= p.OuterStarts.Last && p.OuterStarts.First <= q.Last
 		}))
-	}), times.from
+	}), times.from, nil
 }

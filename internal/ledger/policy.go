@@ -213,7 +213,7 @@ func (l *Ledger) countExpiring(ctx context.Context, v *View, retention time.Dura
 	from, to := v.Cutoff(), l.now().Add(-retention)
 	var cut []*Part
 	for _, family := range auditFamilies {
-		for _, p := range v.Retained(family) {
+		for _, p := range v.retained(family) {
 			if p.Oldest >= from && p.Newest < to {
 				records += int64(p.Rows)
 			} else if p.Oldest < to {

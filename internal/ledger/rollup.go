@@ -53,14 +53,14 @@ var rollupFields = slices.DeleteFunc(slices.Clone(schema.Rollups.Columns()), fun
 
 // Rollups returns the fewest parts that hold every rollup once. Together with
 // the [Rollup] of the activity that is not [Part.Sealed], they count every record once.
-func (v *View) Rollups() []*Part {
+func (v *View) Rollups(_ context.Context, scope Scope) ([]*Part, error) {
 	parts := v.storedRollups()
-	for _, p := range v.Retained(schema.Activity) {
+	for _, p := range v.retained(schema.Activity) {
 		if p.Derived() && p.Sealed() {
 			parts = append(parts, p.correction())
 		}
 	}
-	return parts
+	return where(parts, During(scope.From, scope.To).Meets), nil
 }
 
 func (v *View) storedRollups() []*Part {
@@ -69,7 +69,7 @@ func (v *View) storedRollups() []*Part {
 	for _, summary := range summaries {
 		through[summary.Day] = summary.Last
 	}
-	return append(summaries, where(v.Parts(schema.Rollups), func(p *Part) bool { return p.Last > through[monthOf(p.Day)] })...)
+	return append(summaries, where(v.all(schema.Rollups), func(p *Part) bool { return p.Last > through[monthOf(p.Day)] })...)
 }
 
 func monthOf(d schema.Day) schema.Day { return d - schema.Day(d.Start().Time().Day()-1) } //nolint:gosec // at most 30

@@ -62,7 +62,7 @@ func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 		for _, family := range schema.Families {
 			status.Families = append(status.Families, v.familyStatus(family))
 		}
-		records, err := l.Records(ctx, v.Parts(schema.Admin)...)
+		records, err := l.Records(ctx, v.all(schema.Admin)...)
 		for _, r := range slices.SortedFunc(slices.Values(records), bySequence) {
 			action := AdminAction{At: r.OccurredAt, Action: r.Action, By: r.Actor.ID, Basis: r.ReasonCode, Subject: r.Subject}
 			if r.Count != nil {
@@ -77,7 +77,7 @@ func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 
 func (v *View) familyStatus(family schema.Family) FamilyStatus {
 	f := FamilyStatus{Family: family, LastSequence: v.Heads[family]}
-	for _, p := range v.Retained(family) {
+	for _, p := range v.retained(family) {
 		if f.Records += int64(p.Rows); !p.Published() {
 			f.Unpublished += int64(p.Rows)
 		}

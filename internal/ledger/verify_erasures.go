@@ -9,7 +9,7 @@ import (
 
 func (c *verifier) readTombstones(ctx context.Context) error {
 	c.tombstones, c.erasedRows = tombstones{}, map[Hash]bool{}
-	for _, p := range c.view.Parts(schema.Erased) {
+	for _, p := range c.view.all(schema.Erased) {
 		if err := c.noteRead(p, c.Scan(ctx, []*Part{p}, func(_ *Part, r *schema.Record) {
 			if !c.tombstones.add(r, p.Key) {
 				c.fault(p.Key, "it holds a tombstone of something that cannot be erased")
@@ -29,7 +29,7 @@ func (c *verifier) readTombstones(ctx context.Context) error {
 // checkErasures requires each commit of tombstones to hold the admin record that counts them.
 func (c *verifier) checkErasures(ctx context.Context) error {
 	admitted := map[int64]int64{}
-	if err := c.Scan(ctx, c.view.Parts(schema.Admin), func(_ *Part, r *schema.Record) {
+	if err := c.Scan(ctx, c.view.all(schema.Admin), func(_ *Part, r *schema.Record) {
 		if admitted[r.Sequence] = 0; r.Action == schema.AdminErased && r.Count != nil {
 			admitted[r.Sequence] = *r.Count
 		}

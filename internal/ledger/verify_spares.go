@@ -45,7 +45,7 @@ func (c *verifier) checkSummary(ctx context.Context, summary *Part) error {
 		len(where(c.view.files, func(p *Part) bool { return p.isSummary() && p.Day == summary.Day })) > 1 {
 		return damaged(summary.Key, errors.New("the ledger lists it wrongly, so statistics could miss its counts or take them twice"))
 	}
-	originals, err := c.Records(ctx, where(c.view.Parts(schema.Rollups), func(p *Part) bool {
+	originals, err := c.Records(ctx, where(c.view.all(schema.Rollups), func(p *Part) bool {
 		return monthOf(p.Day) == summary.Day && p.Last <= summary.Last
 	})...)
 	if slices.SortFunc(originals, bySequence); err == nil && !slices.Equal(rowHashes(copied), rowHashes(originals)) {

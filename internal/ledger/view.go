@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -36,12 +37,12 @@ type View struct {
 }
 
 // Parts returns the parts that hold a family's rows, by descending last sequence. Some rows may have expired.
-func (v *View) Parts(family schema.Family) []*Part { return v.families[family] }
+func (v *View) all(family schema.Family) []*Part { return v.families[family] }
 
 // Retained returns the parts of a family that can hold a retained row.
-func (v *View) Retained(family schema.Family) []*Part {
+func (v *View) retained(family schema.Family) []*Part {
 	cutoff := v.Cutoff()
-	return where(v.Parts(family), func(p *Part) bool { return !family.Expires() || p.Newest >= cutoff })
+	return where(v.all(family), func(p *Part) bool { return !family.Expires() || p.Newest >= cutoff })
 }
 
 // Retention is the ledger's policy, as the view's commit repeats it.
@@ -156,4 +157,23 @@ func (v *View) sortParts(previous *View, olderChanged bool) {
 			v.families[family] = older
 		}
 	}
+}
+
+// Parts returns the parts of a family that may hold rows of a scope, by descending last sequence.
+func (v *View) Parts(_ context.Context, family schema.Family, scope Scope) ([]*Part, error) {
+	return where(v.families[family], scope.Meets), nil
+}
+
+// Unsealed returns the activity that no stored rollup counts, expired or not, by descending last sequence.
+func (v *View) Unsealed() []*Part {
+	return where(v.families[schema.Activity], func(p *Part) bool { return !p.Sealed() })
+}
+
+// Records returns the rows of the parts that [View.Parts] returns. They must not be changed.
+func (v *View) Records(ctx context.Context, family schema.Family, scope Scope) ([]*schema.Record, error) {
+	parts, err := v.Parts(ctx, family, scope)
+	if err != nil {
+		return nil, err
+	}
+	return v.ledger.Records(ctx, parts...)
 }

@@ -137,7 +137,8 @@ func (c *cache) prune(v *ledger.View) {
 	}
 	live := map[ledger.Hash]bool{}
 	for _, family := range schema.Families {
-		for _, p := range v.Parts(family) {
+		parts, _ := v.Parts(context.Background(), family, ledger.Everything)
+		for _, p := range parts {
 			live[p.Hash] = true
 		}
 	}

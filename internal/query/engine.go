@@ -113,24 +113,18 @@ func (e *Engine) boundsOf(v *ledger.View, q *Query) bounds {
 }
 
 // Candidates returns the parts that could hold a match, by descending last sequence.
-func (e *Engine) Candidates(v *ledger.View, q Query) []*ledger.Part {
-	return q.candidates(v, e.boundsOf(v, &q))
+func (e *Engine) Candidates(ctx context.Context, v *ledger.View, q Query) ([]*ledger.Part, error) {
+	return q.candidates(ctx, v, e.boundsOf(v, &q))
 }
 
-func (q *Query) candidates(v *ledger.View, b bounds) (parts []*ledger.Part) {
-	for _, p := range v.Parts(q.Family) {
-		if p.Last <= b.floor {
-			break
+func (q *Query) candidates(ctx context.Context, v *ledger.View, b bounds) ([]*ledger.Part, error) {
+	parts, err := v.Parts(ctx, q.Family, ledger.Scope{From: b.oldest, To: b.newest, First: b.floor + 1, Last: b.ceiling})
+	return slices.DeleteFunc(parts, func(p *ledger.Part) bool {
+		mayMatch := func(m Match) bool {
+			return p.MayHold(m.Field.column, m.Value) || slices.ContainsFunc(m.Or, func(value string) bool { return p.MayHold(m.Field.column, value) })
 		}
-		ruledOut := func(m Match) bool {
-			return m.Field.inFilter(q.Family) && !p.Filter.MayHold(m.Value) && !slices.ContainsFunc(m.Or, p.Filter.MayHold)
-		}
-		if p.Rows > 0 && p.First <= b.ceiling && p.Newest >= b.oldest && p.Oldest <= b.newest && !slices.ContainsFunc(q.All, ruledOut) &&
-			(len(q.Any) == 0 || slices.ContainsFunc(q.Any, func(m Match) bool { return !ruledOut(m) })) {
-			parts = append(parts, p)
-		}
-	}
-	return parts
+		return p.Rows == 0 || slices.ContainsFunc(q.All, func(m Match) bool { return !mayMatch(m) }) || len(q.Any) > 0 && !slices.ContainsFunc(q.Any, mayMatch)
+	}), err
 }
 
 // rowsAtOnce bounds the rows that one step of a query brings into memory.
@@ -143,7 +137,10 @@ const rowsAtOnce = 131_072
 func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, error) {
 	e.cache.prune(v)
 	b := e.boundsOf(v, &q)
-	parts := q.candidates(v, b)
+	parts, err := q.candidates(ctx, v, b)
+	if err != nil {
+		return nil, err
+	}
 	limit := cmp.Or(q.Limit, math.MaxInt32)
 	var hits []Hit
 	for span := e.firstSpan(&q, parts, limit); len(parts) > 0 && b.ceiling > b.floor && len(hits) < limit; {

@@ -224,7 +224,7 @@ func (p *process) newest(ctx context.Context, v *ledger.View, q query.Query) (re
 		}
 		return records, err
 	}
-	records, err = p.ledger.Records(ctx, v.Retained(q.Family)...)
+	records, err = v.Records(ctx, q.Family, v.Retained(q.Family))
 	records = slices.DeleteFunc(records, func(r *schema.Record) bool {
 		return r.OccurredAt < v.Cutoff() || q.Below > 0 && r.Sequence >= q.Below
 	})
@@ -235,15 +235,17 @@ func (p *process) newest(ctx context.Context, v *ledger.View, q query.Query) (re
 func (p *process) count(ctx context.Context) error {
 	start, counts := p.instant(), map[string]int64{}
 	err := p.ledger.WithView(ctx, func(v *ledger.View) error {
-		parts := v.Parts(schema.Activity)
-		if p.lifecycle {
-			parts = v.Retained(schema.Activity)
-		}
-		unsealed, err := p.ledger.Records(ctx, slices.DeleteFunc(slices.Clone(parts), (*ledger.Part).Sealed)...)
+		parts, err := v.Rollups(ctx, ledger.Everything)
 		if err != nil {
 			return err
 		}
-		rollups, err := p.ledger.Records(ctx, v.Rollups()...)
+		rollups, err := p.ledger.Records(ctx, parts...)
+		if err != nil {
+			return err
+		}
+		unsealed, err := p.ledger.Records(ctx, slices.DeleteFunc(v.Unsealed(), func(part *ledger.Part) bool {
+			return p.lifecycle && part.Newest < v.Cutoff()
+		})...)
 		clear(counts)
 		for _, rollup := range append(rollups, ledger.Rollup(unsealed)...) {
 			counts[rollup.AgentID] += *rollup.Count

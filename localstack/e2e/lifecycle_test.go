@@ -223,7 +223,9 @@ func (s *simulation) checkRetained() {
 			want[strconv.Itoa(i+1)] = at
 		}
 	}
-	require.NoError(s, reader.Scan(s.Context(), view.Retained(schema.Activity), func(_ *ledger.Part, r *schema.Record) {
+	parts, err := view.Parts(s.Context(), schema.Activity, view.Retained(schema.Activity))
+	require.NoError(s, err)
+	require.NoError(s, reader.Scan(s.Context(), parts, func(_ *ledger.Part, r *schema.Record) {
 		if r.OccurredAt >= cutoff {
 			require.NotContains(s, got, r.EventID)
 			got[r.EventID] = r.OccurredAt

@@ -40,13 +40,15 @@ func TestOldDaysLiveOnOnlyAsRollups(t *testing.T) {
 	l := ledger.New(store, ledger.Options{Now: func() time.Time { return end }})
 	view, err := l.View(t.Context())
 	require.NoError(t, err)
-	rollups, err := l.Records(t.Context(), view.Rollups()...)
+	rollups, err := view.Records(t.Context(), schema.Rollups, ledger.Everything)
 	require.NoError(t, err)
 	var counted, generated int64
 	for _, rollup := range rollups {
 		counted += *rollup.Count
 	}
-	for _, part := range view.Parts(schema.Activity) {
+	parts, err := view.Parts(t.Context(), schema.Activity, ledger.Everything)
+	require.NoError(t, err)
+	for _, part := range parts {
 		assert.Greater(t, part.Day.End(), view.Cutoff())
 		if !part.Sealed() {
 			counted += int64(part.Rows)

@@ -114,8 +114,10 @@ func (o *owners) recall(ctx context.Context, p *pass) error {
 		}
 	}
 	var parts []*ledger.Part
-	err := p.withView(ctx, func(v *ledger.View) error {
-		parts = v.Retained(schema.Decisions)
+	err := p.withView(ctx, func(v *ledger.View) (err error) {
+		if parts, err = v.Parts(ctx, schema.Decisions, v.Retained(schema.Decisions)); err != nil {
+			return err
+		}
 		return p.reader.Scan(ctx, parts, visit)
 	})
 	if isDamage(err) {

@@ -130,14 +130,24 @@ func (r *Rig) Rows(family schema.Family) ([]*schema.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.Records(r.t.Context(), v.Parts(family)...)
+	return v.Records(r.t.Context(), family, ledger.Everything)
+}
+
+// Parts returns a family's parts, whatever their age.
+func (r *Rig) Parts(family schema.Family) []*ledger.Part {
+	r.t.Helper()
+	v, err := r.View(r.t.Context())
+	require.NoError(r.t, err)
+	parts, err := v.Parts(r.t.Context(), family, ledger.Everything)
+	require.NoError(r.t, err)
+	return parts
 }
 
 // Stored returns a family's rows by sequence, whatever their age. Writers may be at work meanwhile.
 func Stored(t testing.TB, l *ledger.Ledger, family schema.Family) (records []*schema.Record) {
 	t.Helper()
 	require.NoError(t, l.WithView(t.Context(), func(v *ledger.View) (err error) {
-		records, err = l.Records(t.Context(), v.Parts(family)...)
+		records, err = v.Records(t.Context(), family, ledger.Everything)
 		return err
 	}))
 	slices.SortFunc(records, func(a, b *schema.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })

@@ -101,14 +101,21 @@ func (q *Query) createViews(ctx context.Context, l *ledger.Ledger, v *ledger.Vie
 	}
 	ddl := useUTC
 	for _, name := range Views {
-		if script.mayRead(name) {
-			ddl += create(name, definition(name, v, times, fetch))
-			continue
+		read := times
+		if !script.mayRead(name) {
+			read = stats.Range{From: 1, To: 0}
 		}
-		// The view is there for SHOW TABLES. A query that reaches it under a computed name must not find it empty,
-		// and the LIMIT keeps its filters from optimizing the error away.
-		refusal := duck.Quote("the view " + name + " is only loaded when the query holds its name")
-		ddl += create(name, "FROM ("+definition(name, v, stats.Range{From: 1, To: 0}, fetch)+") UNION ALL BY NAME SELECT NULL::DATE AS dt WHERE error("+refusal+") LIMIT 1")
+		query, err := definition(ctx, name, v, read, fetch)
+		if err != nil {
+			return err
+		}
+		if !script.mayRead(name) {
+			// The view is there for SHOW TABLES. A query that reaches it under a computed name must not find it empty,
+			// and the LIMIT keeps its filters from optimizing the error away.
+			refusal := duck.Quote("the view " + name + " is only loaded when the query holds its name")
+			query = "FROM (" + query + ") UNION ALL BY NAME SELECT NULL::DATE AS dt WHERE error(" + refusal + ") LIMIT 1"
+		}
+		ddl += create(name, query)
 	}
 	if err == nil {
 		_, err = q.conn.ExecContext(ctx, ddl)

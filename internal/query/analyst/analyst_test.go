@@ -178,7 +178,9 @@ func TestDDLGivesTheSameViews(t *testing.T) {
 	require.NoError(t, err)
 	db := sql.OpenDB(connector)
 	defer db.Close()
-	_, err = db.ExecContext(t.Context(), analyst.DDL(v, root+"/", always))
+	ddl, err := analyst.DDL(t.Context(), v, root+"/", always)
+	require.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), ddl)
 	require.NoError(t, err)
 	for _, view := range analyst.Views {
 		var theirs string

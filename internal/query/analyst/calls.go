@@ -1,6 +1,7 @@
 package analyst
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,9 +41,9 @@ const format1Finishes = `SELECT * EXCLUDE (depth) REPLACE (
   UNION ALL FROM events WHERE status <> 'started' AND sequence > {last}`
 
 // calls returns the runs or the tool calls that start or finish in a range.
-func calls(v *ledger.View, kind schema.Kind, times stats.Range, scan scanner) string {
+func calls(ctx context.Context, v *ledger.View, kind schema.Kind, times stats.Range, scan scanner) (string, error) {
 	times.From = max(times.From, v.Cutoff())
-	parts, reach := v.WithFinishes(times.From, times.To)
+	parts, reach, err := v.WithFinishes(ctx, times.From, times.To)
 	finishes, call := "FROM events WHERE status <> 'started'", ""
 	if slices.ContainsFunc(parts, func(p *ledger.Part) bool { return p.First <= v.Format1Sequence() }) {
 		// DuckDB lets no two windows share a name, even in different views.
@@ -53,5 +54,5 @@ func calls(v *ledger.View, kind schema.Kind, times stats.Range, scan scanner) st
 		call = callColumns
 	}
 	return strings.NewReplacer("{events}", rows(schema.Activity, parts, stats.RangeOf(&reach, nil), scan), "{kind}", duck.Quote(string(kind)),
-		"{finishes}", finishes, "{call}", call, "{range}", fmt.Sprintf("BETWEEN %d AND %d", times.From, times.To)).Replace(joined)
+		"{finishes}", finishes, "{call}", call, "{range}", fmt.Sprintf("BETWEEN %d AND %d", times.From, times.To)).Replace(joined), err
 }

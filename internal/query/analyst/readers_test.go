@@ -35,7 +35,9 @@ func TestOtherProgramsReadThePublishedFiles(t *testing.T) {
 	v, err := s.View(t.Context())
 	require.NoError(t, err)
 	for _, view := range analyst.Views {
-		assert.Equal(t, ask(t, s, digest(view)), duckdb(analyst.DDL(v, root, always)+digest(view)+";"), view)
+		ddl, err := analyst.DDL(t.Context(), v, root, always)
+		require.NoError(t, err)
+		assert.Equal(t, ask(t, s, digest(view)), duckdb(ddl+digest(view)+";"), view)
 	}
 
 	s.Clock.Advance(day)

@@ -1,6 +1,7 @@
 package analyst
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,20 +25,20 @@ type source struct {
 type scanner func(source) string
 
 // definition returns the query behind a view.
-func definition(name string, v *ledger.View, times stats.Range, scan scanner) string {
+func definition(ctx context.Context, name string, v *ledger.View, times stats.Range, scan scanner) (string, error) {
 	switch family := schema.Family(name); name {
 	case "runs":
-		return calls(v, schema.KindAgentRun, times, scan)
+		return calls(ctx, v, schema.KindAgentRun, times, scan)
 	case "tool_calls":
-		return calls(v, schema.KindToolAction, times, scan)
+		return calls(ctx, v, schema.KindToolAction, times, scan)
 	case "rollups":
 		hours := times.Hours()
-		return rows(family, v.Rollups(), hours, scan) + "\nUNION ALL BY NAME\n" + counted(rows(schema.Activity, stats.Uncounted(v), hours, scan))
+		parts, err := v.Rollups(ctx, hours.Scope())
+		return rows(family, parts, hours, scan) + "\nUNION ALL BY NAME\n" + counted(rows(schema.Activity, v.Unsealed(), hours, scan)), err
 	default:
-		if family.Expires() {
-			times.From = max(times.From, v.Cutoff())
-		}
-		return rows(family, v.Parts(family), times, scan)
+		times.From = max(times.From, v.Retained(family).From)
+		parts, err := v.Parts(ctx, family, times.Scope())
+		return rows(family, parts, times, scan), err
 	}
 }
 
@@ -109,10 +110,14 @@ func create(name, query string) string {
 }
 
 // DDL returns statements that give any DuckDB the views, as of one commit, over the store at root: a folder or an s3:// address.
-func DDL(v *ledger.View, root string, times stats.Range) string {
+func DDL(ctx context.Context, v *ledger.View, root string, times stats.Range) (string, error) {
 	ddl := fmt.Sprintf("-- auditlake's views at commit %d. Print them again for newer rows, or when a file has gone.\n%s", v.Number, useUTC)
 	for _, name := range Views {
-		ddl += "\n" + create(name, definition(name, v, times, scanStore(strings.TrimRight(root, "/"))))
+		query, err := definition(ctx, name, v, times, scanStore(strings.TrimRight(root, "/")))
+		if err != nil {
+			return "", err
+		}
+		ddl += "\n" + create(name, query)
 	}
-	return ddl
+	return ddl, nil
 }

@@ -74,7 +74,7 @@ func newRig(t testing.TB, l *ledger.Ledger, filters schema.Filters, position str
 func stored(t *testing.T, s *statstest.Sample, keep func(*schema.Record) bool) string {
 	v, err := s.View(t.Context())
 	require.NoError(t, err)
-	records, err := s.Records(t.Context(), v.Parts(schema.Activity)...)
+	records, err := v.Records(t.Context(), schema.Activity, ledger.Everything)
 	require.NoError(t, err)
 	slices.SortFunc(records, func(a, b *schema.Record) int { return int(a.Sequence - b.Sequence) })
 	var lines []byte

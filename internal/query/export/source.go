@@ -65,7 +65,11 @@ func FromLedger(engine *query.Engine) Source {
 // nextWindow skips the sequences that no part can match, such as all those that have expired.
 func nextWindow(ctx context.Context, engine *query.Engine, v *ledger.View, q query.Query, head int64) (iter.Seq[*schema.Record], int64, error) {
 	start := head
-	for _, p := range engine.Candidates(v, q) {
+	parts, err := engine.Candidates(ctx, v, q)
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, p := range parts {
 		start = min(start, p.First-1)
 	}
 	through := min(max(start, q.Above)+window, head)
@@ -88,14 +92,18 @@ func gone(ctx context.Context, l *ledger.Ledger, v *ledger.View, after int64) (i
 	}
 	missing, cutoff := v.Heads[schema.Activity]-after, v.Cutoff()
 	var straddling []*ledger.Part
-	for _, p := range v.Retained(schema.Activity) {
+	parts, err := v.Parts(ctx, schema.Activity, ledger.Scope{From: cutoff, To: schema.MaxSafeInteger, First: after + 1, Last: v.Heads[schema.Activity]})
+	if err != nil {
+		return 0, err
+	}
+	for _, p := range parts {
 		if p.First > after && p.Oldest >= cutoff {
 			missing -= int64(p.Rows)
 		} else if p.Last > after {
 			straddling = append(straddling, p)
 		}
 	}
-	err := l.Scan(ctx, straddling, func(_ *ledger.Part, r *schema.Record) {
+	err = l.Scan(ctx, straddling, func(_ *ledger.Part, r *schema.Record) {
 		if r.Sequence > after && r.OccurredAt >= cutoff {
 			missing--
 		}

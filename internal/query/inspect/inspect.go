@@ -74,7 +74,11 @@ const mostGuesses = 3
 
 // prefetch spares a cold instance a round trip for each family, by fetching with the contexts the files that probably go with them.
 func (in *inspection) prefetch(ctx context.Context, selector query.Match) error {
-	parts := in.engine.Candidates(in.view, matching(schema.Executions, selector))
+	candidates := func(q query.Query) []*ledger.Part {
+		parts, _ := in.engine.Candidates(ctx, in.view, q) // the query that needs them reports any error
+		return parts
+	}
+	parts := candidates(matching(schema.Executions, selector))
 	if len(parts) > mostGuesses || len(parts) > 0 && in.engine.Holds(parts) {
 		return nil
 	}
@@ -82,10 +86,10 @@ func (in *inspection) prefetch(ctx context.Context, selector query.Match) error 
 	for _, family := range []schema.Family{schema.Decisions, schema.Progress, schema.Activity} {
 		var guesses []*ledger.Part
 		if in.RunID != "" {
-			guesses = in.engine.Candidates(in.view, matching(family, selector))
+			guesses = candidates(matching(family, selector))
 		}
 		if len(guesses) == 0 {
-			guesses = slices.DeleteFunc(in.engine.Candidates(in.view, matching(family)), func(p *ledger.Part) bool {
+			guesses = slices.DeleteFunc(candidates(matching(family)), func(p *ledger.Part) bool {
 				return !slices.ContainsFunc(contexts, func(c *ledger.Part) bool { return c.Oldest <= p.Newest && p.Oldest <= c.Newest })
 			})
 		}

@@ -48,6 +48,9 @@ func (r Range) countable(retains func(schema.Millis) bool) Range {
 	return r
 }
 
+// Scope selects the rows of the range.
+func (r Range) Scope() ledger.Scope { return ledger.During(r.From, r.To) }
+
 // Select returns the parts that may have a row in the range.
 func (r Range) Select(parts []*ledger.Part) []*ledger.Part {
 	return slices.DeleteFunc(slices.Clone(parts), func(p *ledger.Part) bool { return !r.overlaps(p) })

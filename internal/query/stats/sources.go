@@ -12,11 +12,6 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Uncounted returns the activity that no stored rollup counts, expired or not.
-func Uncounted(v *ledger.View) []*ledger.Part {
-	return slices.DeleteFunc(slices.Clone(v.Parts(schema.Activity)), (*ledger.Part).Sealed)
-}
-
 // DurationBucket is [schema.BucketOf] in SQL, over the duration of an activity row.
 const DurationBucket = "(duration_ms >> " + droppedBits + ") << " + droppedBits
 
@@ -30,18 +25,27 @@ type source struct {
 }
 
 // sources count each record of a range once: rollups for its whole hours, and activity for the rest and for what has no rollup yet.
-func sources(v *ledger.View, times Range) []source {
-	sealed := slices.DeleteFunc(slices.Clone(v.Parts(schema.Activity)), func(p *ledger.Part) bool { return !p.Sealed() })
+func sources(ctx context.Context, v *ledger.View, times Range) (all []source, err error) {
 	whole := times.wholeHours()
-	if whole.From > whole.To {
-		return []source{{schema.Activity, v.Parts(schema.Activity), times}}
+	cut := []Range{times}
+	if whole.From <= whole.To {
+		rollups, err := v.Rollups(ctx, whole.Scope())
+		if err != nil {
+			return nil, err
+		}
+		all, cut = []source{{schema.Rollups, rollups, whole}, {schema.Activity, v.Unsealed(), whole}}, []Range{{times.From, whole.From - 1}}
+		if whole.To < times.To {
+			cut = append(cut, Range{whole.To + 1, times.To})
+		}
 	}
-	return []source{
-		{schema.Rollups, v.Rollups(), whole},
-		{schema.Activity, Uncounted(v), times},
-		{schema.Activity, sealed, Range{times.From, whole.From - 1}},
-		{schema.Activity, sealed, Range{whole.To + 1, times.To}},
+	for _, times := range cut {
+		parts, err := v.Parts(ctx, schema.Activity, times.Scope())
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, source{schema.Activity, parts, times})
 	}
+	return all, nil
 }
 
 // scan returns the source's rows as rollups. An activity row is a rollup of one.
@@ -59,7 +63,10 @@ func (s source) scan(paths []string) string {
 
 // withRollups keeps the files of a range in the folder while use runs. Its argument is SQL for their rows, or empty if there is no file.
 func (e *Engine) withRollups(ctx context.Context, v *ledger.View, times Range, use func(rollups string) error) error {
-	all := sources(v, times)
+	all, err := sources(ctx, v, times)
+	if err != nil {
+		return err
+	}
 	files := make([][]duck.File, len(all))
 	for i, s := range all {
 		files[i] = Files(e.ledger, v, s.times.Select(s.parts))

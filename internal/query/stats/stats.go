@@ -2,10 +2,12 @@
 package stats
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/auditlake/auditlake/internal/ledger"
@@ -79,7 +81,11 @@ func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema
 	asked := RangeOf(p.After, p.Before)
 	err = e.ledger.WithView(ctx, func(v *ledger.View) error {
 		times := asked.countable(v.Retains)
-		result = schema.StatsResult{RetainedFrom: e.listedFrom(v)}
+		listedFrom, err := e.listedFrom(ctx, v)
+		if err != nil {
+			return err
+		}
+		result = schema.StatsResult{RetainedFrom: listedFrom}
 		if times.From != asked.From {
 			result.Widened.After = &times.From
 		}
@@ -95,15 +101,14 @@ func (e *Engine) Stats(ctx context.Context, p schema.StatsParams) (result schema
 }
 
 // listedFrom returns a time before which retention or the cap hides every event.
-func (e *Engine) listedFrom(v *ledger.View) schema.Millis {
-	hidden, from := v.Heads[schema.Activity]-e.listed, schema.Millis(schema.MaxSafeInteger)
-	for _, p := range v.Parts(schema.Activity) {
-		if p.Last > hidden {
-			from = min(from, p.Oldest)
-		}
+func (e *Engine) listedFrom(ctx context.Context, v *ledger.View) (schema.Millis, error) {
+	listed := v.Retained(schema.Activity)
+	if listed.First = v.Heads[schema.Activity] - e.listed + 1; listed.First <= 1 {
+		return listed.From, nil
 	}
-	if hidden <= 0 || from == schema.MaxSafeInteger {
-		return v.Cutoff()
+	parts, err := v.Parts(ctx, schema.Activity, listed)
+	if len(parts) == 0 {
+		return listed.From, err
 	}
-	return max(v.Cutoff(), from)
+	return max(listed.From, slices.MinFunc(parts, func(a, b *ledger.Part) int { return cmp.Compare(a.Oldest, b.Oldest) }).Oldest), nil
 }
