@@ -35,6 +35,10 @@ type Params interface {
 	Normalize() error
 }
 
+// Lenient reads JSON as JavaScript does. Whether a lone surrogate or a repeated name is
+// a fault is left to the code that reads the value, which can then name the record.
+var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 // ParseParams reads and normalizes parameters under a closed schema: unknown
 // members, null and the empty string are refused. Absent parameters count as {}.
 func ParseParams(data []byte, params Params) error {
@@ -86,10 +90,11 @@ func DescribeJSONError(err error) *FieldError {
 	case semantic.Err != nil && !errors.Is(err, strconv.ErrSyntax) && !errors.Is(err, strconv.ErrRange):
 		return &FieldError{field, semantic.Err.Error()}
 	}
-	return &FieldError{field, "must be " + jsonTypeName(semantic.GoType)}
+	return &FieldError{field, "must be " + JSONTypeName(semantic.GoType)}
 }
 
-func jsonTypeName(goType reflect.Type) string {
+// JSONTypeName says which JSON values a Go type takes, as in "must be a string".
+func JSONTypeName(goType reflect.Type) string {
 	switch goType.Kind() {
 	case reflect.String:
 		return "a string"

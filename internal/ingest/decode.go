@@ -6,14 +6,11 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -30,41 +27,11 @@ const (
 	typeLifecycle = "lifecycle"
 )
 
-// member is a name and value of an object. Both are slices of its text.
-type member struct{ name, value []byte }
-
-// record is a JSON object, split into its members that are not null.
-type record struct {
-	text    []byte
-	members []member
-}
-
-func (r *record) get(name string) []byte {
-	for _, m := range r.members {
-		if string(m.name) == name {
-			return m.value
-		}
-	}
-	return nil
-}
-
-// isExported tells an event that a gateway has redacted from a raw one.
-func (r *record) isExported() bool {
-	return r.get("redaction") != nil || r.get("eventId") != nil && r.get("actor") != nil
-}
-
-// sequence returns an exported event's place at its source, or 0.
-func (r *record) sequence() float64 {
-	n, _ := number(r.get("sequence"))
-	return n
-}
-
 // decoder turns records into inputs. It is for one goroutine.
 type decoder struct {
 	// needTime refuses a record without a time, which the writer would date now.
 	needTime bool
 	dropped  droppedNames
-	shapes   map[reflect.Type]shape
 
 	// These are reused from record to record.
 	source  bytes.Buffer
@@ -73,62 +40,35 @@ type decoder struct {
 	encoded bytes.Buffer
 }
 
-func newDecoder(needTime bool) *decoder {
-	return &decoder{needTime: needTime, dropped: droppedNames{}, shapes: map[reflect.Type]shape{}}
+func newDecoder(needTime bool) *decoder { return &decoder{needTime: needTime, dropped: droppedNames{}} }
+
+// verdict is a decoded record: an input, an error, or neither if it is a part of a gateway's stream that is not audited.
+type verdict struct {
+	input writer.Input
+	err   error
 }
 
-// parse checks a record's syntax. The result is valid until the next call.
-func (d *decoder) parse(text []byte) (r record, err error) {
-	switch {
-	case len(text) > MaxRecordBytes:
-		return r, &schema.FieldError{Problem: tooLarge}
-	case jsontext.Value(text).Kind() != '{':
-		return r, &schema.FieldError{Problem: notObject}
-	}
-	d.members, err = d.split(d.members[:0], text)
-	return record{text, d.members}, err
-}
-
-func (d *decoder) split(members []member, object []byte) ([]member, error) {
-	d.source = *bytes.NewBuffer(object)
-	d.tokens.Reset(&d.source, rpc.Lenient)
-	next := func() ([]byte, error) {
-		value, err := d.tokens.ReadValue()
-		end := int(d.tokens.InputOffset())
-		return object[end-len(value) : end], err
-	}
-	_, err := d.tokens.ReadToken()
-	for err == nil && d.tokens.PeekKind() != '}' {
-		var m member
-		if m.name, err = next(); err != nil {
-			break
-		}
-		if bytes.IndexByte(m.name, '\\') < 0 {
-			m.name = m.name[1 : len(m.name)-1]
-		} else {
-			m.name, _ = jsontext.AppendUnquote(nil, m.name) // its one error here is invalid UTF-8, which it replaces
-		}
-		if m.value, err = next(); err == nil && m.value[0] != 'n' {
-			members = append(members, m)
-		}
+func (d *decoder) decode(text []byte) (v verdict) {
+	record, err := d.parse(text)
+	if err == nil {
+		v.input, err = d.inputOf(record)
 	}
 	if err != nil {
-		return nil, schema.DescribeJSONError(err)
+		return verdict{err: err}
 	}
-	return members, nil
+	return v
 }
 
-// decode returns a record's input, or nil if it is a part of a gateway's stream that is not audited.
-func (d *decoder) decode(r record) (writer.Input, error) {
-	if r.isExported() {
+// inputOf tells a record's form by its members.
+func (d *decoder) inputOf(r object) (writer.Input, error) {
+	if r.get("redaction") != nil || r.get("eventId") != nil && r.get("actor") != nil {
 		return read[writer.Exported](d, r)
 	}
 	if r.get("action") != nil || r.get("type") == nil {
 		event, err := read[writer.Event](d, r)
 		return d.finish(event, "occurredAt", err)
 	}
-	var kind string
-	_ = json.Unmarshal(r.get("type"), &kind) // anything but a string is an unknown type
+	kind, _ := readText(r.get("type")) // anything but a string is an unknown type
 	switch kind {
 	case typeMessage:
 		event, err := unwrap[writer.Event](d, r, "event")
@@ -222,35 +162,16 @@ func (d *decoder) dropInapplicable(event *writer.Event, isMessage bool) {
 }
 
 // unwrap reads the object under a name of a wrapper. Its result is never nil.
-func unwrap[T any](d *decoder, wrapper record, name string) (*T, error) {
+func unwrap[T any](d *decoder, wrapper object, name string) (*T, error) {
 	text := wrapper.get(name)
-	if jsontext.Value(text).Kind() != '{' {
+	if text.Kind() != '{' {
 		return new(T), &schema.FieldError{Field: name, Problem: "is required, and must be an object"}
 	}
-	d.noteDropped(wrapper.members, shape{"type": nil, name: nil}, "")
-	inner, err := d.parse(text)
-	if err != nil {
-		return new(T), err
+	for _, m := range wrapper {
+		if string(m.name) != "type" && string(m.name) != name {
+			d.dropped.addMember("", m)
+		}
 	}
+	inner, _ := d.split(text) // its syntax was checked with the wrapper's
 	return read[T](d, inner)
-}
-
-// read decodes the fields that T has, and notes the names of the others. Its result is never nil.
-func read[T any](d *decoder, r record) (*T, error) {
-	known := d.shapeOf(reflect.TypeFor[T]())
-	d.noteDropped(r.members, known, "")
-	value := new(T)
-	if json.Unmarshal(r.text, value) == nil {
-		return value, nil
-	}
-	value = new(T)
-	err := json.Unmarshal(r.text, value, forgiving)
-	if errors.Is(err, jsontext.ErrDuplicateName) { // which leaves no doubt if it is in a field that is dropped
-		value = new(T)
-		err = json.Unmarshal(d.appendKept(nil, r.text, known), value, forgiving)
-	}
-	if err != nil {
-		return value, schema.DescribeJSONError(err)
-	}
-	return value, nil
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -115,17 +117,31 @@ func TestExportedEventsAreStoredOldestFirst(t *testing.T) {
 
 func TestALongExportIsSortedOnDisk(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
-	const count = 3000
-	var text strings.Builder
-	for n := count; n > 0; n-- {
-		text.WriteString("{" + strings.Repeat(" ", 2500) + exported(n)[1:])
-	}
-	r := newRig(t)
-	r.load(text.String())
-	records := r.stored(schema.Activity)
-	require.Len(t, records, count)
-	for i, record := range records {
-		require.Equal(t, strconv.Itoa(i+1), record.RunID)
+	const count = 4000
+	random := rand.New(rand.NewPCG(1, 2))
+	for name, sequences := range map[string]func(i int) int{
+		"oldest first": func(i int) int { return i },
+		"newest first": func(i int) int { return count - i },
+		"with ties":    func(int) int { return random.IntN(count / 3) },
+	} {
+		var text strings.Builder
+		want := make([][2]int, count)
+		for i := range want {
+			want[i] = [2]int{sequences(i), i}
+			text.WriteString(strings.NewReplacer(
+				`"sequence":`+strconv.Itoa(i), fmt.Sprintf(`"sessionKey":%q,"sequence":%d`, strings.Repeat("s", 4000), want[i][0]),
+				`.started"`, `.finished","durationMs":0`, `"started"`, `"succeeded"`,
+			).Replace(exported(i)))
+		}
+		slices.SortStableFunc(want, func(a, b [2]int) int { return a[0] - b[0] })
+		r := newRig(t)
+		r.load(text.String())
+		records := r.stored(schema.Activity)
+		require.Len(t, records, count, name)
+		for i, record := range records {
+			require.Equal(t, strconv.Itoa(want[i][1]), record.RunID, name)
+			require.Equal(t, new(int64(0)), record.DurationMs, name)
+		}
 	}
 }
 
@@ -172,7 +188,6 @@ func TestDamageInsideListsAndFiles(t *testing.T) {
 	whole := pretty(page(3, 2, 1))
 	zipped := gzipped(lines(raw("1"), raw("2")))
 	for _, c := range []struct{ text, runs, fault string }{
-		{strings.Replace(whole, `"e2"`, `"e2`, 1), "1 3", "^a:19: .*cut short"},
 		{strings.Replace(whole, `"e2",`, `"e2"`, 1), "1 3", "^a:19: .*invalid JSON"},
 		{"[" + raw("1") + `,"a,]",` + raw("2") + "]", "1 2", "expected a JSON object"},
 		{"[" + raw("1") + "," + raw(strings.Repeat("x", 5<<20)) + "," + raw("2") + "]", "1 2", "larger than"},
@@ -188,6 +203,14 @@ func TestDamageInsideListsAndFiles(t *testing.T) {
 			assert.Regexp(t, c.fault, faults[0])
 		}
 	}
+}
+
+func TestReadingGoesOnAtTheLineAfterABrokenPrettyPrintedRecord(t *testing.T) {
+	r := newRig(t)
+	_, faults := r.load(strings.Replace(pretty(page(3, 2, 1)), `"e2"`, `"e2`, 1))
+	assert.Equal(t, "1 3", r.runs())
+	assert.Regexp(t, "^a:19: .*cut short", faults[0])
+	assert.Equal(t, "a:20: expected a JSON object", faults[1])
 }
 
 func TestEveryFormIsStoredOnceWithoutItsContent(t *testing.T) {

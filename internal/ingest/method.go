@@ -1,11 +1,9 @@
 package ingest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -55,12 +53,6 @@ func reject(index int, err error) Rejection {
 	return Rejection{Index: index, Message: err.Error(), err: err}
 }
 
-// verdict is a decoded record: an input, an error, or neither if it is ignored.
-type verdict struct {
-	input writer.Input
-	err   error
-}
-
 // store appends the inputs among the verdicts. After an error, the answer holds what is known.
 func store(ctx context.Context, sink Sink, origin string, verdicts []verdict) (answer Answer, err error) {
 	inputs, indexes := make([]writer.Input, 0, len(verdicts)), make([]int, 0, len(verdicts))
@@ -97,10 +89,7 @@ func Method(sink Sink, observe Observer) rpc.Method {
 		}
 		d, verdicts := newDecoder(false), make([]verdict, len(records))
 		for i, text := range records {
-			var r record
-			if r, verdicts[i].err = d.parse(text); verdicts[i].err == nil {
-				verdicts[i].input, verdicts[i].err = d.decode(r)
-			}
+			verdicts[i] = d.decode(text)
 		}
 		answer, err := store(ctx, sink, origin, verdicts)
 		if err != nil {
@@ -116,7 +105,7 @@ func Method(sink Sink, observe Observer) rpc.Method {
 func parseParams(text []byte) (origin string, records []jsontext.Value, err error) {
 	var params recordParams
 	if len(text) > 0 {
-		if err := json.Unmarshal(text, &params, rpc.Lenient, json.RejectUnknownMembers(true)); err != nil {
+		if err := json.Unmarshal(text, &params, schema.Lenient, json.RejectUnknownMembers(true)); err != nil {
 			return "", nil, schema.DescribeJSONError(err)
 		}
 	}
@@ -133,19 +122,4 @@ func parseParams(text []byte) (origin string, records []jsontext.Value, err erro
 		records = append(records, element)
 	}
 	return params.Origin, records, nil
-}
-
-// elements yields slices of a valid JSON array.
-func elements(array jsontext.Value) iter.Seq[jsontext.Value] {
-	return func(yield func(jsontext.Value) bool) {
-		tokens := jsontext.NewDecoder(bytes.NewBuffer(array), rpc.Lenient)
-		_, err := tokens.ReadToken()
-		for err == nil && tokens.PeekKind() != ']' {
-			var element jsontext.Value
-			element, err = tokens.ReadValue()
-			if end := int(tokens.InputOffset()); err == nil && !yield(array[end-len(element):end]) {
-				return
-			}
-		}
-	}
 }

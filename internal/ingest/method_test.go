@@ -36,7 +36,7 @@ func TestTheMethodAnswersForEachRecord(t *testing.T) {
 func TestRejectionsAreObservedByCause(t *testing.T) {
 	identity := strings.Split(everyForm, "\n")[6]
 	records := []string{
-		`7`, `{"action":"agent.run.started","runId":{"CONTENT":1,"CONTENT":2}}`, raw(""), raw(" "), `{"action":"CONTENT"}`, raw("good"),
+		`7`, `{"action":"agent.run.started","runId":"CONTENT","runId":"r"}`, raw(""), raw(" "), `{"action":"CONTENT"}`, raw("good"),
 		`{"type":"agent","event":{"data":{"endedAt":"CONTENT"}}}`, `{"action":"agent.run.started","runId":"r","occurredAt":1798891200}`,
 		identity, strings.Replace(identity, `"agentId":"a"`, `"agentId":"b"`, 1),
 	}

@@ -14,7 +14,7 @@ const (
 )
 
 const (
-	readSize = 64 << 10
+	readSize = 256 << 10
 
 	cutShort  = "invalid JSON: the record is cut short, or lacks a quote or a bracket"
 	tooLarge  = "the record is larger than 4 MiB"
@@ -38,10 +38,9 @@ type piece struct {
 type scanner struct {
 	in  io.Reader
 	err error
-	// buf is kept from start on. The current line began at lineStart, which may be before buf.
-	buf                   []byte
-	start, pos, lineStart int
-	line                  int
+	// buf is kept from start on.
+	buf              []byte
+	start, pos, line int
 	// lists has, for each open list, how many objects end after it: 0 for a plain array, more for a page.
 	lists []int
 }
@@ -69,7 +68,7 @@ func (s *scanner) more() bool { return s.pos < len(s.buf) || s.fill() }
 func (s *scanner) fill() bool {
 	if s.start > 0 {
 		s.buf = s.buf[:copy(s.buf, s.buf[s.start:])]
-		s.start, s.pos, s.lineStart = 0, s.pos-s.start, s.lineStart-s.start
+		s.start, s.pos = 0, s.pos-s.start
 	}
 	s.buf = slices.Grow(s.buf, readSize)
 	for s.pos == len(s.buf) && s.err == nil {
@@ -83,7 +82,7 @@ func (s *scanner) fill() bool {
 // advance consumes a byte that is not needed again.
 func (s *scanner) advance() {
 	if s.buf[s.pos] == '\n' {
-		s.line, s.lineStart = s.line+1, s.pos+1
+		s.line++
 	}
 	s.pos++
 	s.start = s.pos
@@ -159,7 +158,6 @@ func (s *scanner) skipStray(problem string) piece {
 func (s *scanner) object(depth int) piece {
 	var (
 		p               = piece{line: s.line}
-		column          = s.pos - s.lineStart
 		arrays          uint64 // a bit for each open bracket, the innermost lowest
 		previous        byte   = ':'
 		quoted, escaped bool
@@ -190,12 +188,12 @@ func (s *scanner) object(depth int) piece {
 		}
 		switch c {
 		case '\n':
-			s.line, s.lineStart = s.line+1, s.pos
+			s.line++
 			continue
 		case ' ', '\r', '\t':
 			continue
 		case '"':
-			quoted = true
+			quoted, s.pos = true, s.pos+plainText(s.buf[s.pos:])
 		case '{', '[':
 			if c == '[' && mayBePage && p.problem == "" && len(s.lists) < maxDepth && pageHead.Match(s.buf[s.start:s.pos]) {
 				s.lists = append(s.lists, depth)
@@ -225,30 +223,23 @@ func (s *scanner) object(depth int) piece {
 		p.problem = cutShort
 	}
 	if s.line > p.line {
-		s.resume(p.line, column)
+		// The lines that the broken record seemed to go on with may be good records, so they are read again.
+		s.pos, s.line = s.start+bytes.IndexByte(s.buf[s.start:], '\n'), p.line
 	}
 	return p
 }
 
-// resume goes back to the line after a broken record's first, since what it seemed
-// to go on with may be good records. Of a pretty-printed one it skips the indented lines.
-func (s *scanner) resume(line, column int) {
-	first, _, _ := bytes.Cut(s.buf[s.start:], []byte("\n"))
-	s.pos, s.line = s.start+len(first), line
-	if string(bytes.TrimSpace(first)) != "{" {
-		return
+// plainText returns how many bytes at the start of a string need no closer look.
+// It stops before a quote or a line's end, and before any backslashes in front of that.
+func plainText(text []byte) int {
+	if i := bytes.IndexByte(text, '"'); i >= 0 {
+		text = text[:i]
 	}
-	for indenting := false; s.more(); s.advance() {
-		c := s.buf[s.pos]
-		if indenting && s.pos-s.lineStart <= column {
-			switch c {
-			case '}':
-				s.advance()
-				return
-			case '{', '[', ']':
-				return
-			}
-		}
-		indenting = c == '\n' || indenting && isSpace(c)
+	if i := bytes.IndexByte(text, '\n'); i >= 0 {
+		text = text[:i]
 	}
+	for len(text) > 0 && text[len(text)-1] == '\\' {
+		text = text[:len(text)-1]
+	}
+	return len(text)
 }

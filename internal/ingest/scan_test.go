@@ -21,9 +21,7 @@ func FuzzScan(f *testing.F) {
 		pieces := func(in io.Reader) (all []piece) {
 			d := newDecoder(true)
 			require.NoError(t, scan(in, func(p piece) bool {
-				if r, err := d.parse(p.text); err == nil {
-					_, _ = d.decode(r) // it must not panic
-				}
+				d.decode(p.text) // it must not panic
 				all = append(all, piece{bytes.Clone(p.text), p.problem, p.line})
 				return true
 			}))

@@ -4,87 +4,95 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"reflect"
 	"strconv"
+	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
 )
 
-// forgiving reads the other spellings that leave no doubt about a value. It is
-// slower, so it is tried second. Only fields that are kept must be valid UTF-8.
-var forgiving = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(json.JoinUnmarshalers(
-	json.UnmarshalFunc(readText[string]), json.UnmarshalFunc(readText[schema.ErrorCode]),
-	json.UnmarshalFunc(readTime), json.UnmarshalFromFunc(readInt64), json.UnmarshalFunc(readCount[int]),
-)))
+var millisType = reflect.TypeFor[schema.Millis]()
+
+// setScalar stores a string, a number or a boolean in any spelling that leaves no doubt about it.
+// A duration is rounded, since timers give it with a fraction.
+func setScalar(to reflect.Value, value jsontext.Value, isDuration bool) error {
+	switch kind := to.Kind(); {
+	case kind == reflect.String:
+		text, err := readText(value)
+		to.SetString(text)
+		return err
+	case to.Type() == millisType:
+		at, err := readTime(value)
+		to.SetInt(int64(at))
+		return err
+	case to.CanInt():
+		n, err := readInteger(value, isDuration)
+		to.SetInt(n)
+		return err
+	case kind == reflect.Bool && (value[0] == 't' || value[0] == 'f'):
+		to.SetBool(value[0] == 't')
+		return nil
+	}
+	return errors.New("must be " + schema.JSONTypeName(to.Type()))
+}
 
 // readText also takes a whole number, as some platforms' ids and error codes are.
-func readText[T ~string](data []byte, text *T) error {
+func readText(value []byte) (string, error) {
 	switch {
-	case string(data) == "null":
-	case data[0] == '"':
-		unquoted, err := jsontext.AppendUnquote(nil, data)
-		if err != nil {
-			return errors.New("is not valid UTF-8: save the file as UTF-8")
-		}
-		*text = T(unquoted)
-	case len(bytes.TrimLeft(data, "-0123456789")) == 0:
-		*text = T(data)
-	default:
-		return errors.New("must be a string")
+	case value[0] != '"' && len(bytes.TrimLeft(value, "-0123456789")) == 0:
+		return string(value), nil
+	case value[0] != '"':
+		return "", errors.New("must be a string")
+	case bytes.IndexByte(value, '\\') < 0 && utf8.Valid(value):
+		return string(value[1 : len(value)-1]), nil
 	}
-	return nil
+	unquoted, err := jsontext.AppendUnquote(nil, value)
+	if err != nil {
+		return "", errors.New("is not valid UTF-8: save the file as UTF-8")
+	}
+	return string(unquoted), nil
 }
 
 // number reads a JSON number, bare or quoted.
-func number(data []byte) (float64, bool) {
-	n, err := strconv.ParseFloat(string(bytes.Trim(data, `"`)), 64)
+func number(value []byte) (float64, bool) {
+	n, err := strconv.ParseFloat(string(bytes.Trim(value, `"`)), 64)
 	return n, err == nil && !math.IsNaN(n)
 }
 
-// readInt64 rounds a duration, which timers give with a fraction. Any other number must be whole.
-func readInt64(decoder *jsontext.Decoder, value *int64) error {
-	data, err := decoder.ReadValue()
-	if err != nil {
-		return err
+func readInteger(value []byte, round bool) (int64, error) {
+	if n, err := strconv.ParseInt(string(value), 10, 64); err == nil {
+		return n, nil
 	}
-	if n, ok := number(data); ok && n != math.Trunc(n) && decoder.StackPointer().LastToken() == "durationMs" {
-		*value = int64(math.Round(n)) // a float64 with a fraction is below 2^53
-		return nil
+	n, ok := number(value)
+	if round {
+		n = math.Round(n)
 	}
-	return readCount(data, value)
+	if !ok || n != math.Trunc(n) || math.Abs(n) > schema.MaxSafeInteger {
+		return 0, errors.New("must be a whole number below 2^53")
+	}
+	return int64(n), nil
 }
 
-func readCount[T int | int64](data []byte, count *T) error {
-	n, ok := number(data)
-	if string(data) != "null" && (!ok || n != math.Trunc(n) || math.Abs(n) > schema.MaxSafeInteger) {
-		return errors.New("must be a whole number below 2^53")
-	}
-	*count = T(n)
-	return nil
-}
-
-func readTime(data []byte, at *schema.Millis) error {
-	if n, ok := number(data); ok || string(data) == "null" {
+func readTime(value []byte) (schema.Millis, error) {
+	if n, ok := number(value); ok {
 		// The writer says what is wrong with a time that is out of range.
-		*at = schema.Millis(max(-1, min(n, schema.MaxSafeInteger)))
-		return nil
+		return schema.Millis(max(-1, min(n, schema.MaxSafeInteger))), nil
 	}
-	var text string
-	if readText(data, &text) != nil {
-		return errNoTime
+	text, err := readText(value)
+	if err != nil {
+		return 0, errNoTime
 	}
 	t, zoned, err := timetext.Parse(text)
 	switch {
 	case errors.Is(err, timetext.ErrNoTime):
-		return errNoTime
+		return 0, errNoTime
 	case err == nil && !zoned:
-		return errors.New("has no time zone: add Z for UTC, or an offset such as +01:00")
+		return 0, errors.New("has no time zone: add Z for UTC, or an offset such as +01:00")
 	}
-	*at = schema.MillisOf(t)
-	return err
+	return schema.MillisOf(t), err
 }
 
 var errNoTime = errors.New("must be Unix milliseconds, or an ISO 8601 time such as 2027-01-31T09:30:00Z")

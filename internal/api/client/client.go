@@ -15,6 +15,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/retry"
+	"github.com/auditlake/auditlake/schema"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c *Client) Close() { c.transport.close() }
 
 // Call sends params as JSON, and decodes the answer into result. Either may be a jsontext.Value.
 func (c *Client) Call(ctx context.Context, method string, params, result any) error {
-	encoded, err := json.Marshal(params, rpc.Lenient)
+	encoded, err := json.Marshal(params, schema.Lenient)
 	if err != nil {
 		return rpc.Invalid(fmt.Sprintf("encode the parameters of %s: %v", method, err))
 	}
@@ -87,7 +88,7 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(payload, result, rpc.Lenient); err != nil {
+	if err := json.Unmarshal(payload, result, schema.Lenient); err != nil {
 		return &rpc.Error{Code: rpc.CodeUnavailable, Message: fmt.Sprintf("%s gave an answer to %s that cannot be read: %v", c.host, method, err)}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // gateway keeps a WebSocket for each scope in use, so that a reader never asks OpenClaw for a scope that it does not know.
@@ -108,7 +109,7 @@ func (s *socket) connect(ctx context.Context, token string, scope rpc.Scope) err
 		Client: rpc.ClientInfo{ID: "gateway-client", Mode: "backend", DisplayName: "auditlake", Version: "1", Platform: runtime.GOOS},
 	}
 	params.Auth.Token = token
-	encoded, err := json.Marshal(params, rpc.Lenient)
+	encoded, err := json.Marshal(params, schema.Lenient)
 	if err != nil {
 		return err
 	}
@@ -119,7 +120,7 @@ func (s *socket) connect(ctx context.Context, token string, scope rpc.Scope) err
 	var hello struct {
 		Features rpc.Features `json:"features"`
 	}
-	err = json.Unmarshal(payload, &hello, rpc.Lenient)
+	err = json.Unmarshal(payload, &hello, schema.Lenient)
 	s.methods = hello.Features.Methods
 	return err
 }
@@ -130,7 +131,7 @@ func (s *socket) read(ctx context.Context) (*rpc.Response, error) {
 		return nil, err
 	}
 	var response rpc.Response
-	if json.Unmarshal(frame, &response, rpc.Lenient) != nil {
+	if json.Unmarshal(frame, &response, schema.Lenient) != nil {
 		return nil, errors.New("the endpoint sent a message that is no frame")
 	}
 	return &response, nil

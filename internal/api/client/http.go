@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // poster sends each frame with POST /rpc.
@@ -40,7 +41,7 @@ func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte
 		return nil, err
 	}
 	var response rpc.Response
-	if json.Unmarshal(body, &response, rpc.Lenient) != nil || response.Type != "res" {
+	if json.Unmarshal(body, &response, schema.Lenient) != nil || response.Type != "res" {
 		return nil, statusError(p.endpoint.Host, answer.StatusCode)
 	}
 	return payloadOf(&response)

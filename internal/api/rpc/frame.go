@@ -46,10 +46,6 @@ type Response struct {
 	Error   *Error         `json:"error"`
 }
 
-// Lenient reads JSON as JavaScript does. Whether a lone surrogate or a repeated name in
-// the parameters is a fault is for the method to say, which can then name the record.
-var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
 type frameParser struct {
 	frame   []byte
 	input   bytes.Buffer
@@ -75,7 +71,7 @@ func ParseRequest(frame []byte) (Request, *Error) {
 
 func (p *frameParser) reset(frame []byte) {
 	p.frame, p.input = frame, *bytes.NewBuffer(frame)
-	p.decoder.Reset(&p.input, Lenient)
+	p.decoder.Reset(&p.input, schema.Lenient)
 }
 
 func (p *frameParser) read(request *Request) error {
@@ -176,7 +172,7 @@ func AppendResult(dst []byte, id string, payload []byte) []byte {
 
 // AppendError appends the frame that refuses a request.
 func AppendError(dst []byte, id string, failure *Error) []byte {
-	encoded, _ := json.Marshal(failure, Lenient) // its details were written or read as JSON
+	encoded, _ := json.Marshal(failure, schema.Lenient) // its details were written or read as JSON
 	return append(append(append(openResponse(dst, id), `,"ok":false,"error":`...), encoded...), '}')
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/schema"
 )
 
 func nested(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
@@ -80,7 +81,7 @@ func FuzzParseRequest(f *testing.F) {
 			Method string         `json:"method"`
 			Params jsontext.Value `json:"params"`
 		}
-		require.NoError(t, json.Unmarshal(frame, &plain, rpc.Lenient))
+		require.NoError(t, json.Unmarshal(frame, &plain, schema.Lenient))
 		require.Equal(t, []string{plain.ID, plain.Method, string(plain.Params)}, []string{request.ID, request.Method, string(request.Params)})
 
 		again, failure := rpc.ParseRequest(rpc.AppendRequest(nil, request.ID, request.Method, request.Params))

@@ -40,7 +40,7 @@ func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, param
 			return nil, err
 		}
 		out := &answerWriter{ctx, dst}
-		err = json.MarshalWrite(out, result, Lenient)
+		err = json.MarshalWrite(out, result, schema.Lenient)
 		return out.dst, err
 	})
 }
@@ -48,6 +48,6 @@ func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, param
 // AppendJSON appends a value as JSON.
 func AppendJSON[T any](dst []byte, value T) ([]byte, error) {
 	buffer := bytes.NewBuffer(dst)
-	err := json.MarshalWrite(buffer, value, Lenient)
+	err := json.MarshalWrite(buffer, value, schema.Lenient)
 	return buffer.Bytes(), err
 }

@@ -78,7 +78,7 @@ func (g *gateway) admit(ctx context.Context, request rpc.Request) ([]rpc.Scope, 
 		return nil, rpc.Invalid("invalid handshake: the first request must be connect")
 	}
 	var params rpc.ConnectParams
-	if err := json.Unmarshal(request.Params, &params, rpc.Lenient); err != nil {
+	if err := json.Unmarshal(request.Params, &params, schema.Lenient); err != nil {
 		return nil, rpc.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
 	}
 	if params.MinProtocol > rpc.Protocol || params.MaxProtocol < rpc.Protocol {

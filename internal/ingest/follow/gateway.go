@@ -130,12 +130,12 @@ func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlo
 // decodeEvent keeps the members that it knows. Of an event that it cannot read, it keeps what makes a mark.
 func decodeEvent(text jsontext.Value) *row {
 	r := &row{Record: schema.Record{Family: schema.Activity}}
-	if err := json.Unmarshal(text, &r.Event, rpc.Lenient); err != nil {
+	if err := json.Unmarshal(text, &r.Event, schema.Lenient); err != nil {
 		var identity struct {
 			Sequence int64          `json:"sequence"`
 			EventID  jsontext.Value `json:"eventId"`
 		}
-		_ = json.Unmarshal(text, &identity, rpc.Lenient) // the caller refuses a page that has an event without a sequence
+		_ = json.Unmarshal(text, &identity, schema.Lenient) // the caller refuses a page that has an event without a sequence
 		r.Event, r.err = schema.Event{Sequence: identity.Sequence, EventID: strings.Trim(string(identity.EventID), `"`)}, schema.DescribeJSONError(err)
 	}
 	return r
