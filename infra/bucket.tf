@@ -14,10 +14,10 @@ locals {
   # the commits of up to thirteen hours after it. Admin records and rollups wait in open/ until they are published.
   working_folders = concat(["log", "aside"], [for folder in local.day_folders : "open/${folder}"])
 
-  # What is not named here is kept: ledger.json, checkpoints, history, admin, rollups and summaries.
+  # What is not named here is kept: ledger.json, policy.json, checkpoints, manifests, history, admin, rollups and summaries.
   expiry_days = merge(
-    { for folder in local.day_folders : "${local.ledger_prefix}${folder}/" => var.retention_days },
-    { for folder in local.working_folders : "${local.ledger_prefix}${folder}/" => var.retention_days + 3 },
+    { for folder in local.day_folders : "${local.ledger_prefix}${folder}/" => local.lifecycle_days },
+    { for folder in local.working_folders : "${local.ledger_prefix}${folder}/" => local.lifecycle_days + 3 },
     # Query results copy rows to where neither retention nor erasure looks.
     { (local.results_prefix) = 1 },
   )

@@ -67,8 +67,7 @@ resource "aws_lambda_function" "this" {
     variables = merge(
       var.settings,
       {
-        AUDITLAKE_STORE     = local.store
-        AUDITLAKE_RETENTION = "${var.retention_days}d"
+        AUDITLAKE_STORE = local.store
         # Go does not see Lambda's memory limit. Half is left for DuckDB and for peaks.
         GOMEMLIMIT = "${floor(each.value.memory / 2)}MiB"
       },
@@ -76,7 +75,7 @@ resource "aws_lambda_function" "this" {
     )
   }
 
-  depends_on = [aws_iam_role_policy.function, aws_iam_role_policy_attachment.function]
+  depends_on = [aws_iam_role_policy.function, aws_iam_role_policy_attachment.function, aws_s3_object.policy]
 }
 
 # The functions check the bearer token themselves, so callers need no AWS credentials.

@@ -8,8 +8,8 @@ locals {
     { Effect = "Allow", Action = ["s3:GetObject"], Resource = ["${local.ledger_arn}*"] },
   ]
 
-  # history, summaries and aside are missing: only maintenance writes them.
-  gateway_keys = concat(["ledger.json"], formatlist("%s/*", concat(["log", "checkpoints", "open", "admin", "rollups"], local.day_folders)))
+  # policy.json, history, summaries and aside are missing: only an operator or maintenance writes them.
+  gateway_keys = concat(["ledger.json"], formatlist("%s/*", concat(["log", "checkpoints", "manifests", "open", "admin", "rollups"], local.day_folders)))
 
   policies = {
     query = jsonencode({ Version = "2012-10-17", Statement = local.read_ledger })

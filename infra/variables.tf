@@ -10,13 +10,13 @@ variable "name" {
 }
 
 variable "retention_days" {
-  description = "How long records are kept. It sets AUDITLAKE_RETENTION, the lifecycle rules and the range of the Glue tables."
+  description = "How long records are kept. It sets the ledger's policy, the lifecycle rules and the range of the Glue tables."
   type        = number
   default     = 30
 
   validation {
-    condition     = var.retention_days >= 1 && floor(var.retention_days) == var.retention_days
-    error_message = "The retention must be a whole number of days, at least 1."
+    condition     = var.retention_days >= 1 && var.retention_days <= local.longest_days && floor(var.retention_days) == var.retention_days
+    error_message = "The retention must be a whole number of days, from 1 to ${local.longest_days}."
   }
 }
 

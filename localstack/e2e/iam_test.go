@@ -93,6 +93,23 @@ func rolePolicy(t *testing.T, function string) policy {
 	return all
 }
 
+// proxy returns the address of a way to the stack that denies the requests which it does not admit.
+func proxy(t *testing.T, admits func(*http.Request) bool) string {
+	t.Helper()
+	target, err := url.Parse(deployed.Endpoint)
+	require.NoError(t, err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if admits(r) {
+			forward.ServeHTTP(w, r)
+		} else {
+			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 // guard stands between one role and the stack. It records each request, and fails the test on one that the policy refuses.
 type guard struct {
 	URL  string
@@ -102,22 +119,14 @@ type guard struct {
 
 func newGuard(t *testing.T, p policy) *guard {
 	t.Helper()
-	target, err := url.Parse(deployed.Endpoint)
-	require.NoError(t, err)
-	g, forward := new(guard), httputil.NewSingleHostReverseProxy(target)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	g := new(guard)
+	g.URL = proxy(t, func(r *http.Request) bool {
 		a := accessOf(r)
 		g.mu.Lock()
+		defer g.mu.Unlock()
 		g.seen = append(g.seen, a)
-		g.mu.Unlock()
-		if assert.True(t, p.allows(a), "the policy refuses %+v", a) {
-			forward.ServeHTTP(w, r)
-		} else {
-			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
-		}
-	}))
-	t.Cleanup(server.Close)
-	g.URL = server.URL
+		return assert.True(t, p.allows(a), "the policy refuses %+v", a)
+	})
 	return g
 }
 

@@ -11,12 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/localstack/stack"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -31,27 +33,19 @@ const (
 // expiry holds the days of each lifecycle rule, by its folder under the ledger's root.
 type expiry map[string]int
 
-func deployedExpiry(t *testing.T) expiry {
+// expiryOf asks the bucket of a deployment for its rules.
+func expiryOf(t *testing.T, s *stack.Stack) expiry {
 	t.Helper()
-	type configuration struct {
-		Rules []struct {
-			Status string `json:"status"`
-			Filter [1]struct {
-				Prefix string `json:"prefix"`
-			} `json:"filter"`
-			Expiration [1]struct {
-				Days int `json:"days"`
-			} `json:"expiration"`
-		} `json:"rule"`
-	}
-	root := strings.SplitN(deployed.Module().Store, "/", 4)[3] + "/"
+	bucket, root := locate(s)
+	configuration, err := s3Client(s).GetBucketLifecycleConfiguration(t.Context(), &s3.GetBucketLifecycleConfigurationInput{Bucket: &bucket})
+	require.NoError(t, err)
 	rules := expiry{}
-	for _, rule := range resources[configuration](t, &deployed.Values, "aws_s3_bucket_lifecycle_configuration")[""].Rules {
-		require.Equal(t, "Enabled", rule.Status)
-		folder, inLedger := strings.CutPrefix(rule.Filter[0].Prefix, root)
-		require.False(t, strings.HasPrefix(root, rule.Filter[0].Prefix), "a rule covers the whole ledger")
+	for _, rule := range configuration.Rules {
+		require.EqualValues(t, "Enabled", rule.Status)
+		folder, inLedger := strings.CutPrefix(*rule.Filter.Prefix, root)
+		require.False(t, strings.HasPrefix(root, *rule.Filter.Prefix), "a rule covers the whole ledger")
 		if inLedger {
-			rules[folder] = rule.Expiration[0].Days
+			rules[folder] = int(*rule.Expiration.Days)
 		}
 	}
 	return rules
@@ -79,7 +73,7 @@ type scenario struct {
 }
 
 func TestEveryExpiringFamilyHasTheSameRule(t *testing.T) {
-	rules := deployedExpiry(t)
+	rules := expiryOf(t, deployed)
 	for _, family := range schema.Families {
 		days, expires := rules[string(family)+"/"]
 		require.Equal(t, family.Expires(), expires, family)
@@ -91,8 +85,10 @@ func TestEveryExpiringFamilyHasTheSameRule(t *testing.T) {
 
 func TestLifecycleRulesOverNinetyDays(t *testing.T) {
 	t.Parallel()
-	rules := deployedExpiry(t)
+	rules := expiryOf(t, deployed)
 	policies := map[string]policy{"gateway": managedPolicy(t, "gateway"), "maintenance": managedPolicy(t, "maintenance")}
+	retentionPolicy, err := openStore(t, deployed).Get(t.Context(), "policy.json")
+	require.NoError(t, err)
 	for name, s := range map[string]scenario{
 		"maintained":                      {writingDays: 90, maintained: true},
 		"never maintained":                {writingDays: 90},
@@ -109,7 +105,9 @@ func TestLifecycleRulesOverNinetyDays(t *testing.T) {
 			t.Parallel()
 			clock := storetest.NewClock()
 			clock.Advance(3*time.Hour + 59*time.Minute)
-			(&simulation{T: t, scenario: s, rules: rules, policies: policies, clock: clock, store: storetest.NewMemory(clock.Now)}).run()
+			store := storetest.NewMemory(clock.Now)
+			require.NoError(t, store.Create(t.Context(), "policy.json", retentionPolicy))
+			(&simulation{T: t, scenario: s, rules: rules, policies: policies, clock: clock, store: store}).run()
 		})
 	}
 }
@@ -134,7 +132,7 @@ func (s *simulation) open(role string) *ledger.Ledger {
 			return fmt.Errorf("%s: %s %s: %w", role, op, key, objstore.ErrDenied)
 		}
 		return send()
-	}), ledger.Options{Now: s.clock.Now, Retention: retention})
+	}), ledger.Options{Now: s.clock.Now})
 }
 
 func (s *simulation) run() {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -56,20 +55,12 @@ func TestExamplePlansAPrivateBucketAndAlarms(t *testing.T) {
 	t.Parallel()
 	folder := filepath.Join(deployed.Folder, "infra", "example")
 	require.NoError(t, os.CopyFS(folder, os.DirFS("../../infra/example")))
-	tofu := func(args ...string) []byte {
-		command := exec.CommandContext(t.Context(), "tofu", args...)
-		command.Dir, command.Stderr = folder, t.Output()
-		command.Env = append(stack.AWSVariables(deployed.Endpoint), "HTTP_PROXY="+deployed.Endpoint, "HTTPS_PROXY="+deployed.Endpoint, "HOME="+t.TempDir())
-		output, err := command.Output()
-		require.NoError(t, err)
-		return output
-	}
-	tofu("init", "-input=false", "-plugin-dir="+filepath.Join(deployed.Folder, "localstack", ".terraform", "providers"))
-	tofu("plan", "-input=false", "-out=plan")
+	initialize(t, folder)
+	mustTofu(t, folder, "plan", "-out=plan")
 	var plan struct {
 		Values stack.Values `json:"planned_values"`
 	}
-	require.NoError(t, json.Unmarshal(tofu("show", "-json", "plan"), &plan))
+	require.NoError(t, json.Unmarshal([]byte(mustTofu(t, folder, "show", "-json", "plan")), &plan))
 
 	bucket := "arn:aws:s3:::" + resources[struct {
 		Name string `json:"bucket"`

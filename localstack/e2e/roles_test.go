@@ -96,6 +96,16 @@ func TestWhatEachRoleMayNotDo(t *testing.T) {
 	}
 	change := []access{write(objstore.OpSwap, commit), write(objstore.OpDelete, commit),
 		write(objstore.OpCreate, "history/x"), write(objstore.OpCreate, "summaries/x"), write(objstore.OpCreate, "aside/x")}
+	// These decide what maintenance deletes.
+	for _, key := range []string{"policy.json", "history/expired.json"} {
+		writes := []access{write(objstore.OpCreate, key), write(objstore.OpSwap, key)}
+		for _, a := range writes {
+			assert.True(t, rolePolicy(t, "maintain").allows(a), "maintain may not %+v", a)
+		}
+		change = append(append(change, writes...), write(objstore.OpDelete, key))
+		anyone = append(anyone, access{Action: "s3:PutObject", Resource: objectARN(key)})
+	}
+	change = append(change, write(objstore.OpSwap, "ledger.json"), write(objstore.OpDelete, "ledger.json"))
 	reader := append([]access{write(objstore.OpCreate, commit), read("key"), read("write_token")}, change...)
 
 	for name, role := range map[string]struct {

@@ -40,7 +40,7 @@ func TestOtherProgramsReadThePublishedFiles(t *testing.T) {
 		assert.Equal(t, ask(t, s, digest(view)), duckdb(ddl+digest(view)+";"), view)
 	}
 
-	s.Clock.Advance(day)
+	s.Clock.Advance(7 * day) // the days that expired together keep their files for a week
 	s.Tidy()
 	for _, family := range []schema.Family{schema.Activity, schema.Executions, schema.Progress, schema.Decisions, schema.Admin, schema.Rollups} {
 		name, files := string(family), "read_parquet('"+string(family)+"/*/*.parquet')"
