@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/goccy/go-json/jsontext" // Arrow links it anyway, and it quotes twice as fast
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Shape is one of the JSON forms of an activity record.

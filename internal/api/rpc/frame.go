@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,7 +29,7 @@ const UnknownID = "invalid"
 type Request struct {
 	ID     string
 	Method string
-	// Params is a part of the frame that was parsed, and empty if the frame has none.
+	// Params is empty if the frame has none.
 	Params      []byte
 	Traceparent string
 }
@@ -46,113 +44,77 @@ type Response struct {
 	Error   *Error         `json:"error"`
 }
 
-type frameParser struct {
-	frame   []byte
-	input   bytes.Buffer
-	decoder jsontext.Decoder
-}
-
-var frameParsers = sync.Pool{New: func() any { return new(frameParser) }}
-
-// ParseRequest reads a frame without copying its parameters. With an error it
-// still returns the id, if that came before the fault, and otherwise [UnknownID].
-func ParseRequest(frame []byte) (Request, *Error) {
-	parser := frameParsers.Get().(*frameParser)
-	parser.reset(frame)
-	request := Request{ID: UnknownID}
-	err := parser.read(&request)
-	parser.reset(nil)
-	frameParsers.Put(parser)
-	if err == nil {
-		return request, nil
-	}
-	return request, Invalid("invalid request frame: " + schema.DescribeJSONError(err).Error())
-}
-
-func (p *frameParser) reset(frame []byte) {
-	p.frame, p.input = frame, *bytes.NewBuffer(frame)
-	p.decoder.Reset(&p.input, schema.Lenient)
-}
-
-func (p *frameParser) read(request *Request) error {
-	if token, err := p.decoder.ReadToken(); err != nil || token.Kind() != '{' {
-		return &schema.FieldError{Problem: "must be a JSON object"}
+// ParseRequest reads a frame. With an error it still returns the id, if that can be read, and otherwise [UnknownID].
+func ParseRequest(text []byte) (Request, *Error) {
+	var frame struct {
+		Type        once[string]         `json:"type"`
+		ID          once[string]         `json:"id"`
+		Method      once[string]         `json:"method"`
+		Traceparent once[string]         `json:"traceparent"`
+		Params      once[jsontext.Value] `json:"params"`
 	}
 	var check schema.Check
-	var frameType, id string
-	for p.decoder.PeekKind() != '}' {
-		name, err := p.decoder.ReadToken()
-		if err != nil {
-			return err
-		}
-		switch name.String() {
-		case "type":
-			err = p.text(&check, "type", &frameType)
-		case "id":
-			if err = p.text(&check, "id", &id); id != "" {
-				request.ID = id
-			}
-		case "method":
-			err = p.text(&check, "method", &request.Method)
-		case "traceparent":
-			err = p.text(&check, "traceparent", &request.Traceparent)
-		case "params":
-			check.That(request.Params == nil, "params", "is given twice")
-			request.Params, err = p.value()
-		default:
-			check.That(false, "", "may hold only type, id, method, params and traceparent")
-			_, err = p.value()
-		}
-		if err != nil {
-			return err
-		}
+	check.That(jsontext.Value(text).Kind() == '{', "", "must be a JSON object")
+	if err := json.Unmarshal(text, &frame, closedFrame); err != nil {
+		check.NoError("", schema.DescribeJSONError(err))
 	}
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return err
-	}
-	_, err := p.decoder.ReadToken()
-	check.That(errors.Is(err, io.EOF), "", "must be one JSON object with nothing after it")
-	check.That(frameType == "req", "type", "must be req")
-	check.That(id != "", "id", "is required")
+	request := Request{frame.ID.value, frame.Method.value, frame.Params.value, frame.Traceparent.value}
+	check.That(frame.Type.value == "req", "type", "must be req")
+	check.That(request.ID != "", "id", "is required")
 	check.That(request.Method != "", "method", "is required")
-	return check.Err()
+	check.That(len(request.ID) <= MaxNameBytes, "id", nameTooLong)
+	check.That(len(request.Method) <= MaxNameBytes, "method", nameTooLong)
+	check.That(len(request.Traceparent) <= MaxNameBytes, "traceparent", nameTooLong)
+	check.That(!nestsDeeper(request.Params, MaxDepth-1), "", tooDeep)
+	if err := check.Err(); err != nil {
+		return Request{ID: idOf(text)}, Invalid("invalid request frame: " + err.Error())
+	}
+	return request, nil
 }
 
-// text reads a short string. Another value is noted in check and passed over, as the id may still follow.
-func (p *frameParser) text(check *schema.Check, field string, into *string) error {
-	check.That(*into == "", field, "is given twice")
-	if p.decoder.PeekKind() != '"' {
-		check.That(false, field, "must be a string")
-		_, err := p.value()
-		return err
-	}
-	token, err := p.decoder.ReadToken()
-	if err != nil {
-		return err
-	}
-	if text := token.String(); len(text) <= MaxNameBytes {
-		*into = text
-	} else {
-		check.That(false, field, fmt.Sprintf("is longer than %d bytes", MaxNameBytes))
-	}
-	return nil
+var (
+	closedFrame = json.JoinOptions(schema.Lenient, json.RejectUnknownMembers(true))
+	nameTooLong = fmt.Sprintf("is longer than %d bytes", MaxNameBytes)
+	tooDeep     = fmt.Sprintf("nests deeper than %d levels", MaxDepth)
+)
+
+// once is a member of a frame that must not be repeated, although those inside the parameters may be.
+type once[T any] struct {
+	value T
+	given bool
 }
 
-// value passes over a member's value and returns its text.
-func (p *frameParser) value() ([]byte, error) {
-	start := p.decoder.InputOffset()
-	for {
-		_, err := p.decoder.ReadToken()
-		switch depth := p.decoder.StackDepth(); {
-		case err != nil:
-			return nil, err
-		case depth > MaxDepth:
-			return nil, &schema.FieldError{Problem: fmt.Sprintf("nests deeper than %d levels", MaxDepth)}
-		case depth == 1:
-			end := p.decoder.InputOffset()
-			return bytes.TrimLeft(p.frame[start:end:end], ": \t\r\n"), nil
+func (o *once[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if o.given {
+		return errors.New("is given twice")
+	}
+	o.given = true
+	return json.UnmarshalDecode(decoder, &o.value)
+}
+
+// idOf reads the id of a frame whose other members may be wrong, or that is cut short after it.
+func idOf(text []byte) string {
+	var frame struct {
+		ID string `json:"id"`
+	}
+	_ = json.Unmarshal(text, &frame, schema.Lenient)
+	if frame.ID == "" || len(frame.ID) > MaxNameBytes {
+		return UnknownID
+	}
+	return frame.ID
+}
+
+func nestsDeeper(value []byte, limit int) bool {
+	if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= limit {
+		return false
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), schema.Lenient)
+	for decoder.StackDepth() <= limit {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
 		}
 	}
+	return true
 }
 
 // AppendRequest appends a request frame. Params is JSON, or empty.

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -53,17 +52,16 @@ type socket struct {
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.sockets.Add(1)
 	defer g.sockets.Done()
-	s := &socket{gateway: g}
-	taken := &hijacker{ResponseWriter: w}
+	s := &socket{gateway: g, conn: r.Context().Value(connKey{}).(net.Conn)}
 	// Accept refuses an Origin that is not the request's Host, and leaves compression off.
-	ws, err := websocket.Accept(taken, r, &websocket.AcceptOptions{
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		OnPongReceived: func(context.Context, []byte) { s.silence.Store(0) },
 	})
 	if err != nil {
 		return
 	}
 	defer ws.CloseNow() //nolint:errcheck // there is nobody left to tell
-	s.ws, s.conn = ws, taken.conn
+	s.ws = ws
 
 	ctx, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
@@ -81,15 +79,11 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hijacker keeps the connection that the WebSocket library takes, for its deadlines.
-type hijacker struct {
-	http.ResponseWriter
-	conn net.Conn
-}
+// connKey finds a request's connection in its context. The WebSocket library cannot end a closing handshake that a client stalls.
+type connKey struct{}
 
-func (h *hijacker) Hijack() (_ net.Conn, buffers *bufio.ReadWriter, err error) {
-	h.conn, buffers, err = http.NewResponseController(h.ResponseWriter).Hijack()
-	return h.conn, buffers, err
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
 // wait returns when every WebSocket has closed, or with an error when ctx ends.

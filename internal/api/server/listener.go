@@ -77,6 +77,7 @@ func (l *Listener) Serve(ctx context.Context, config Config) error {
 			}
 		}),
 		BaseContext:       func(net.Listener) context.Context { return calls },
+		ConnContext:       withConn,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: l.limits.greeting,
 		ReadTimeout:       l.limits.transfer,
