@@ -2,23 +2,19 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/api/client"
+	"github.com/auditlake/auditlake/internal/api/daemon"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
-	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // following is one run of the follower.
@@ -52,7 +48,7 @@ func newFollowCommand() *cobra.Command {
 		flags.StringVar(&f.token, "gateway-token", "", "the gateway's `token`; OPENCLAW_GATEWAY_TOKEN keeps it off the command line")
 		flags.Var(settings.Duration(&f.interval), "interval", "pause between two looks at the source")
 		flags.Var(settings.Address(&f.listen), "listen", "address for /metrics, /healthz and /readyz (default: none)")
-	}, f.OriginFlags, f.UpkeepFlags)
+	}, f.OriginFlags, f.MaintenanceFlags)
 	return command
 }
 
@@ -77,62 +73,33 @@ func (f *following) run(command *cobra.Command) error {
 	if token == "" {
 		return misuse("--gateway needs the gateway's token: set OPENCLAW_GATEWAY_TOKEN")
 	}
-	gateway, err := follow.OpenGateway(f.gateway, token)
+	gateway, err := client.NewGateway(f.gateway, token)
 	if err != nil {
 		return usageError{err}
 	}
 	defer gateway.Close()
-	return f.mirror(command, gateway)
+	return f.mirror(command, &follow.Gateway{Client: gateway})
 }
 
 func (f *following) mirror(command *cobra.Command, source follow.Source) error {
-	ctx, log := command.Context(), newLogger(command.ErrOrStderr())
+	ctx := command.Context()
 	store, err := openStore(command, f.Settings)
 	if err != nil {
 		return err
 	}
 	var report follow.Report
 	if f.once {
-		follower := follow.New(source, f.Writer(store, log))
+		follower := follow.New(source, f.Writer(store, f.Log))
 		done := showProgress(command, func() string { return "Mirroring… " + humanize.Comma(follower.Stats().Stored) + " stored" })
 		report, err = follower.Once(ctx)
 		done()
 	} else {
-		report, err = f.keepMirroring(ctx, source, store, log)
+		report, err = daemon.Follower{Settings: f.Settings, Source: source, Store: store, Interval: f.interval, Listen: f.listen}.Run(ctx)
 	}
 	if err != nil && report == (follow.Report{}) {
 		return err
 	}
 	return errors.Join(err, f.print(command, report))
-}
-
-func (f *following) keepMirroring(ctx context.Context, source follow.Source, store objstore.Store, log *slog.Logger) (report follow.Report, err error) {
-	metrics := telemetry.NewPrometheus()
-	watch, err := telemetry.New(ctx, metrics, log)
-	if err != nil {
-		return report, err
-	}
-	defer func() { err = errors.Join(err, watch.Close(ctx)) }()
-	follower := follow.New(source, f.Writer(objstore.Intercept(store, watch.CountStore), log))
-	watch.WatchWriter(follower.Stats)
-	running, ctx := errgroup.WithContext(ctx)
-	if f.listen != "" {
-		listener, err := server.Listen(f.listen, server.TLS{})
-		if err != nil {
-			return report, err
-		}
-		log.Info("serving metrics and health", "url", listener.URL())
-		running.Go(func() error {
-			return listener.Serve(ctx, server.Config{Ready: follower.Ready, Metrics: metrics, Log: log})
-		})
-	}
-	log.Info("following the gateway", "interval", f.interval)
-	running.Go(func() (err error) {
-		report, err = follower.Run(ctx, f.interval)
-		return err
-	})
-	err = running.Wait()
-	return report, err
 }
 
 func (f *following) print(command *cobra.Command, report follow.Report) error {

@@ -64,7 +64,7 @@ Bad records are named and skipped, and make the exit code 1. Running it twice ad
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")
-	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.WriteTokenFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.UpkeepFlags)
+	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.WriteTokenFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.MaintenanceFlags)
 	return command
 }
 
@@ -100,8 +100,8 @@ func openSink(command *cobra.Command, s *settings.Settings) (sink ingest.Sink, c
 	if remote, err := usesURL(command, s); err != nil {
 		return nil, nil, err
 	} else if remote {
-		endpoint, err := dial(s, s.Tokens().Write, "AUDITLAKE_WRITE_TOKEN")
-		return ingest.Remote{Client: endpoint}, func() error {
+		endpoint, err := dial(s, s.WriteTokens(), "AUDITLAKE_WRITE_TOKEN")
+		return endpoint, func() error {
 			endpoint.Close()
 			return nil
 		}, err
@@ -111,7 +111,7 @@ func openSink(command *cobra.Command, s *settings.Settings) (sink ingest.Sink, c
 	if err != nil {
 		return nil, nil, err
 	}
-	w, err := writer.Open(ctx, s.Writer(store, newLogger(command.ErrOrStderr())))
+	w, err := writer.Open(ctx, s.Writer(store, s.Log))
 	// All that was counted is durable, so after a signal Close has nothing to wait for.
 	return w, func() error { return w.Close(ctx) }, err
 }

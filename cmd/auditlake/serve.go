@@ -1,48 +1,24 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/auditlake/auditlake/internal/api/daemon"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
-	"github.com/auditlake/auditlake/internal/api/service"
-	"github.com/auditlake/auditlake/internal/api/web"
-	"github.com/auditlake/auditlake/internal/ingest"
-	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
-	"github.com/auditlake/auditlake/internal/telemetry"
-	"github.com/auditlake/auditlake/schema"
-	"github.com/auditlake/auditlake/writer"
 )
 
-// closeTimeout can be short, since a record is durable before it is acknowledged.
-const closeTimeout = 3 * time.Second
-
-// serving is one run of the server.
+// serving holds the flags of serve, which demo shares.
 type serving struct {
 	*settings.Settings
 	listen string
 	tls    server.TLS
 	// epilogue is printed after the address.
 	epilogue string
-
-	log       *slog.Logger
-	telemetry *telemetry.Telemetry
-	methods   map[string]rpc.Method
-	ready     func(context.Context) error
-	// closers run last to first, once calls in flight have been answered.
-	closers []func(context.Context) error
 }
 
 func newServeCommand() *cobra.Command {
@@ -68,7 +44,7 @@ With --url it passes each read on to a deployed endpoint, so that openclaw audit
 	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.listenFlags, func(flags *pflag.FlagSet) {
 		flags.Var(settings.Path(&s.tls.CertFile), "tls-cert", "certificate `file`, for HTTPS and wss://")
 		flags.Var(settings.Path(&s.tls.KeyFile), "tls-key", "private key `file` of the certificate")
-	}, s.ReadTokenFlags, s.WriteTokenFlags, s.QueryFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.UpkeepFlags)
+	}, s.ReadTokenFlags, s.WriteTokenFlags, s.QueryFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.MaintenanceFlags)
 	return command
 }
 
@@ -77,45 +53,31 @@ func (s *serving) listenFlags(flags *pflag.FlagSet) {
 	flags.Var(settings.Address(&s.listen), "listen", "address to listen on")
 }
 
-func (s *serving) run(command *cobra.Command, listener *server.Listener) (err error) {
-	ctx := command.Context()
-	s.log = newLogger(command.ErrOrStderr())
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-		defer cancel()
-		for _, closer := range slices.Backward(s.closers) {
-			err = errors.Join(err, closer(ctx))
-		}
-	}()
-	metrics := telemetry.NewPrometheus()
-	if s.telemetry, err = telemetry.New(ctx, metrics, s.log); err != nil {
-		return err
-	}
-	s.closers = append(s.closers, s.telemetry.Close)
+func (s *serving) run(command *cobra.Command, listener *server.Listener) error {
+	s.Log = newLogger(command.ErrOrStderr())
+	process := daemon.Server{Settings: s.Settings, Version: buildVersion()}
 	remote, err := usesURL(command, s.Settings)
-	if err != nil {
-		return err
-	}
 	if remote {
-		err = s.forward()
-	} else {
-		err = s.answer(command)
+		process.Remote, err = dialToRead(s.Settings)
+	} else if err == nil {
+		process.Store, err = openStore(command, s.Settings)
+		collectOften()
 	}
 	if err != nil {
 		return err
+	} else if remote {
+		defer process.Remote.Close()
 	}
 	var madeToken string
-	if len(s.Tokens().Read) == 0 {
+	if len(s.ReadTokens()) == 0 {
 		madeToken = rpc.NewToken()
 		s.ReadToken = madeToken
 	}
-	handler, err := rpc.NewHandler(rpc.Config{Methods: s.methods, Tokens: s.Tokens(), Observer: s.telemetry, Log: s.log})
-	if err != nil {
-		return usageError{err}
+	process.Started = func() {
+		announce(command, listener.URL(), madeToken)
+		fmt.Fprint(command.OutOrStdout(), s.epilogue)
 	}
-	announce(command, listener.URL(), madeToken)
-	fmt.Fprint(command.OutOrStdout(), s.epilogue)
-	return listener.Serve(ctx, server.Config{RPC: handler, Ready: s.ready, Metrics: metrics, Page: web.Handler(), Version: buildVersion(), Log: s.log})
+	return process.Serve(command.Context(), listener)
 }
 
 func announce(command *cobra.Command, url, madeToken string) {
@@ -128,81 +90,4 @@ func announce(command *cobra.Command, url, madeToken string) {
 	} else {
 		fmt.Fprintf(out, "Web page:  %s/ (sign in with the read token)\n", url)
 	}
-}
-
-// forward passes reads on to the endpoint, under the read token that this server itself asks for.
-func (s *serving) forward() error {
-	from, err := remoteSource(s.Settings)
-	if err != nil {
-		return err
-	}
-	s.methods, s.WriteToken = from.methods, ""
-	s.ready = func(ctx context.Context) error {
-		_, err := from.call(ctx, schema.MethodList, &schema.LegacyListParams{Limit: 1})
-		return err
-	}
-	s.closers = append(s.closers, func(context.Context) error {
-		from.close()
-		return nil
-	})
-	return nil
-}
-
-// answer serves the store, and records into it if there is a write token.
-func (s *serving) answer(command *cobra.Command) error {
-	ctx := command.Context()
-	store, err := openStore(command, s.Settings)
-	if err != nil {
-		return err
-	}
-	store = objstore.Intercept(store, s.telemetry.CountStore)
-	l := s.Ledger(store)
-	collectOften()
-	reader := service.NewReader(l, s.Settings)
-	s.methods, s.ready = reader.Methods(), reader.Ready
-	s.closers = append(s.closers, func(context.Context) error { return reader.Close() })
-
-	if len(s.Tokens().Write) > 0 {
-		w, err := writer.Open(ctx, s.Writer(store, s.log))
-		if err != nil {
-			return err
-		}
-		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), ingest.Method(w, s.telemetry.CountRejected)
-		s.telemetry.WatchWriter(w.Stats)
-		return nil
-	}
-	err = mustExist(ctx, l, s.Settings)
-	if _, absent := os.Stat(s.Store); errors.Is(err, errNoLedger) && (absent == nil || objstore.IsS3(s.Store)) {
-		if err := l.CheckVacant(ctx); err != nil {
-			return err
-		}
-		s.log.Warn("the store holds no ledger yet, so answers are empty until a writer starts one")
-		return nil
-	}
-	if err == nil && s.Maintenance != writer.MaintenanceOff {
-		s.maintainInBackground(ctx, store, l)
-	} else if err == nil {
-		l.NoteRetentionOption(ctx)
-	}
-	return err
-}
-
-// maintainInBackground opens a writer that records nothing, for its hourly maintenance. Read-only credentials still serve.
-func (s *serving) maintainInBackground(ctx context.Context, store objstore.Store, l *ledger.Ledger) {
-	s.Enabled = false
-	open := sync.OnceValue(func() *writer.Writer {
-		w, err := writer.Open(ctx, s.Writer(store, s.log))
-		if err != nil && ctx.Err() == nil {
-			s.log.Warn("this server does no maintenance", "error", err)
-			l.NoteRetentionOption(ctx)
-		}
-		return w
-	})
-	go open()
-	s.closers = append(s.closers, func(ctx context.Context) error {
-		if w := open(); w != nil {
-			return w.Close(ctx)
-		}
-		return nil
-	})
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -16,8 +14,6 @@ import (
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/schema"
 )
-
-var errNoLedger = errors.New("there is no ledger")
 
 // openStore also has the ledger's warnings go to the command's standard error.
 func openStore(command *cobra.Command, s *settings.Settings) (objstore.Store, error) {
@@ -63,7 +59,7 @@ func readyToRead(ctx context.Context, l *ledger.Ledger, s *settings.Settings) er
 func mustExist(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
 	exists, err := l.Exists(ctx)
 	if err == nil && !exists {
-		return fmt.Errorf("%w at %s: check --store, or start one with auditlake ingest or auditlake follow", errNoLedger, s.Store)
+		return s.NoLedger()
 	}
 	return err
 }
@@ -87,6 +83,10 @@ func dial(s *settings.Settings, tokens []string, variable string) (*client.Clien
 		return nil, usageError{err}
 	}
 	return remote, nil
+}
+
+func dialToRead(s *settings.Settings) (*client.Client, error) {
+	return dial(s, s.ReadTokens(), "AUDITLAKE_READ_TOKEN")
 }
 
 // source is where a read command gets its answers: the same methods, run here on a store or by an endpoint.
@@ -126,15 +126,11 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 }
 
 func remoteSource(s *settings.Settings) (*source, error) {
-	remote, err := dial(s, s.Tokens().Read, "AUDITLAKE_READ_TOKEN")
+	remote, err := dialToRead(s)
 	if err != nil {
 		return nil, err
 	}
-	methods := map[string]rpc.Method{}
-	for _, name := range schema.ReadMethods {
-		methods[name] = remote.Forward(name)
-	}
-	return &source{methods, func() error { return nil }, remote.Close}, nil
+	return &source{remote.ReadMethods(), func() error { return nil }, remote.Close}, nil
 }
 
 // call returns a method's answer as JSON.

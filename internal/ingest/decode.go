@@ -175,3 +175,24 @@ func unwrap[T any](d *decoder, wrapper object, name string) (*T, error) {
 	inner, _ := d.split(text) // its syntax was checked with the wrapper's
 	return read[T](d, inner)
 }
+
+type wrapper struct {
+	Type     string       `json:"type"`
+	Event    writer.Input `json:"event,omitzero"`
+	Envelope writer.Input `json:"envelope,omitzero"`
+}
+
+// Encode returns the record that decodes to the input again.
+func Encode(input writer.Input) ([]byte, error) {
+	switch input.(type) {
+	case *writer.Identity:
+		return json.Marshal(wrapper{Type: typeIdentity, Envelope: input})
+	case *writer.Approval:
+		return json.Marshal(wrapper{Type: typeApproval, Event: input})
+	case *writer.Fact:
+		return json.Marshal(wrapper{Type: typeFact, Event: input})
+	case *writer.Lifecycle:
+		return json.Marshal(wrapper{Type: typeLifecycle, Event: input})
+	}
+	return json.Marshal(input)
+}

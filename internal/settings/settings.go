@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/auditlake/auditlake/internal/address"
-	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/timetext"
@@ -58,7 +57,7 @@ func New() *Settings {
 // FromEnvironment returns the settings of a process that has no command line.
 func FromEnvironment() (*Settings, error) {
 	s, flags := New(), pflag.NewFlagSet("", pflag.ContinueOnError)
-	Declare(flags, s.StoreFlags, s.UpkeepFlags, s.QueryFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.ReadTokenFlags, s.WriteTokenFlags)
+	Declare(flags, s.StoreFlags, s.MaintenanceFlags, s.QueryFlags, s.OriginFlags, s.RecordingFlags, s.KeyFlags, s.ReadTokenFlags, s.WriteTokenFlags)
 	return s, ApplyEnvironment(flags)
 }
 
@@ -103,8 +102,8 @@ func (s *Settings) StoreFlags(flags *pflag.FlagSet) {
 		timetext.FormatDuration(ledger.DefaultRetention)+"); auditlake policy shortens it")
 }
 
-// UpkeepFlags says what a process that writes does for the ledger.
-func (s *Settings) UpkeepFlags(flags *pflag.FlagSet) {
+// MaintenanceFlags says what a process that writes does for the ledger.
+func (s *Settings) MaintenanceFlags(flags *pflag.FlagSet) {
 	s.PublishFlags(flags)
 	flags.Var(Choice(&s.Maintenance, writer.MaintenanceAll, writer.MaintenancePublish, writer.MaintenanceOff), "maintenance",
 		"work at start and hourly: all, publish (never deletes) or off")
@@ -164,12 +163,19 @@ func (s *Settings) URLFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.URL, "url", "", "`URL` of a running auditlake, to use instead of --store")
 }
 
-// Tokens returns the tokens that a server accepts. A client sends the first of a list.
-func (s *Settings) Tokens() rpc.Tokens {
-	split := func(list string) []string {
-		return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
-	}
-	return rpc.Tokens{Read: split(s.ReadToken), Write: split(s.WriteToken)}
+// ReadTokens returns the read tokens that a server accepts. A client sends the first.
+func (s *Settings) ReadTokens() []string { return splitTokens(s.ReadToken) }
+
+// WriteTokens is ReadTokens for audit.record.
+func (s *Settings) WriteTokens() []string { return splitTokens(s.WriteToken) }
+
+func splitTokens(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+}
+
+// NoLedger is the error for a store that should hold a ledger and does not.
+func (s *Settings) NoLedger() error {
+	return fmt.Errorf("there is no ledger at %s: check --store, or start one with auditlake ingest or auditlake follow", s.Store)
 }
 
 // Ledger returns a handle on the ledger in a store.

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -25,7 +24,8 @@ func TestVariablesAreReadAsPeopleTypeThem(t *testing.T) {
 	want.Retention, want.Messages, want.Enabled, want.ExecutionIdentity = 90*day, writer.MessagesAll, false, true
 	want.Caps.Activity, want.Memory, want.ReadToken = 1e6, 1e9, "new, old"
 	assert.Equal(t, want, s)
-	assert.Equal(t, rpc.Tokens{Read: []string{"new", "old"}, Write: []string{}}, s.Tokens())
+	assert.Equal(t, []string{"new", "old"}, s.ReadTokens())
+	assert.Empty(t, s.WriteTokens())
 }
 
 func TestABadVariableIsNamed(t *testing.T) {

@@ -8,10 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/writer"
 )
 
 const namespace = "auditlake"
@@ -25,8 +22,8 @@ type CloudWatch struct {
 	mu            sync.Mutex
 	lines         []metricLine
 	storeRequests map[storeLabels]int
-	writer        func() writer.Stats
-	reported      writer.Stats
+	writer        func() WriterStats
+	reported      WriterStats
 }
 
 type storeLabels struct {
@@ -49,7 +46,7 @@ type metricLine struct {
 	Method   string             `json:"method,omitzero"`
 	Op       objstore.Op        `json:"op,omitzero"`
 	Outcome  string             `json:"outcome,omitzero"`
-	Cause    ingest.Cause       `json:"cause,omitzero"`
+	Cause    Cause              `json:"cause,omitzero"`
 	Values   map[string]float64 `json:",embed"` //nolint:staticcheck // an option of this JSON library
 }
 
@@ -78,7 +75,7 @@ func (c *CloudWatch) add(line metricLine, labels []string, measures ...measure) 
 	c.lines = append(c.lines, line)
 }
 
-func (c *CloudWatch) countCall(method string, outcome rpc.Outcome, took time.Duration) {
+func (c *CloudWatch) countCall(method string, outcome Outcome, took time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.add(metricLine{Method: method, Outcome: string(outcome)}, []string{"method", "outcome"}, count(metricCalls, 1), seconds(metricDuration, took))
@@ -90,20 +87,20 @@ func (c *CloudWatch) countStoreRequest(op objstore.Op, outcome string) {
 	c.storeRequests[storeLabels{op, outcome}]++
 }
 
-func (c *CloudWatch) countRejected(cause ingest.Cause, records int) {
+func (c *CloudWatch) countRejected(cause Cause, records int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.add(metricLine{Cause: cause}, []string{"cause"}, count(metricRejected, int64(records)))
 }
 
-func (c *CloudWatch) watchWriter(stats func() writer.Stats) {
+func (c *CloudWatch) watchWriter(stats func() WriterStats) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writer = stats
 }
 
 // addWriter leaves out a writer that has done nothing, since every line is paid for.
-func (c *CloudWatch) addWriter(now writer.Stats) {
+func (c *CloudWatch) addWriter(now WriterStats) {
 	if last := c.reported; now != last {
 		c.add(metricLine{}, nil, count(metricQueued, now.Pending), seconds(metricLag, now.OldestPending), count(metricStored, now.Stored-last.Stored),
 			count(metricDuplicates, now.Duplicate-last.Duplicate), count(metricDropped, now.Dropped-last.Dropped))
@@ -115,7 +112,7 @@ func (c *CloudWatch) flush() error {
 	c.mu.Lock()
 	watched := c.writer
 	c.mu.Unlock()
-	var stats writer.Stats
+	var stats WriterStats
 	if watched != nil {
 		stats = watched() // outside the lock, which a writer's store requests take
 	}

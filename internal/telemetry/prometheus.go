@@ -9,10 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/writer"
 )
 
 // maxScrapes bounds the work that callers without a token can cause at once.
@@ -46,7 +43,7 @@ func NewPrometheus() *Prometheus {
 	}
 }
 
-func (p *Prometheus) countCall(method string, outcome rpc.Outcome, took time.Duration) {
+func (p *Prometheus) countCall(method string, outcome Outcome, took time.Duration) {
 	p.calls.WithLabelValues(method, string(outcome)).Inc()
 	p.durations.WithLabelValues(method, string(outcome)).Observe(took.Seconds())
 }
@@ -55,12 +52,12 @@ func (p *Prometheus) countStoreRequest(op objstore.Op, outcome string) {
 	p.storeRequests.WithLabelValues(string(op), outcome).Inc()
 }
 
-func (p *Prometheus) countRejected(cause ingest.Cause, records int) {
+func (p *Prometheus) countRejected(cause Cause, records int) {
 	p.rejected.WithLabelValues(string(cause)).Add(float64(records))
 }
 
-func (p *Prometheus) watchWriter(stats func() writer.Stats) {
-	for _, cause := range ingest.Causes {
+func (p *Prometheus) watchWriter(stats func() WriterStats) {
+	for _, cause := range Causes {
 		p.countRejected(cause, 0) // an alert sees no rise in a series that starts above zero
 	}
 	p.register.NewGaugeFunc(prometheus.GaugeOpts{Name: metricQueued, Help: "Records accepted and not yet durable."},

@@ -16,8 +16,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/auditlake/auditlake/internal/api/rpc"
 )
 
 type spans struct {
@@ -36,8 +34,8 @@ func newSpans(ctx context.Context, log *slog.Logger) (*spans, error) {
 		log.Warn("tracing is off: set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL to http/protobuf and use the collector's HTTP port")
 		return nil, nil
 	}
-	failures := rpc.NewQuietLog(log, "tracing failed")
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { failures.Warn("error", rpc.Describe(err)) }))
+	failures := NewQuietLog(log, "tracing failed")
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { failures.Warn("error", Describe(err)) }))
 
 	exporter, err := otlptracehttp.New(ctx)
 	if err != nil {
@@ -62,10 +60,10 @@ func (s *spans) start(ctx context.Context, method, traceparent string) context.C
 	return ctx
 }
 
-func endSpan(ctx context.Context, outcome rpc.Outcome) {
+func endSpan(ctx context.Context, outcome Outcome) {
 	span := trace.SpanFromContext(ctx)
 	span.SetAttributes(attribute.String("auditlake.outcome", string(outcome)))
-	if outcome == rpc.OutcomeUnavailable { // the other failures are the caller's
+	if outcome == OutcomeUnavailable { // the other failures are the caller's
 		span.SetStatus(codes.Error, "")
 	}
 	span.End()

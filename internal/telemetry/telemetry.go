@@ -10,10 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/writer"
 )
 
 // The names of the metrics, which are the same in Prometheus and CloudWatch.
@@ -34,19 +31,26 @@ const flushTimeout = 2 * time.Second
 
 // Metrics is where the figures go: a [Prometheus] or a [CloudWatch].
 type Metrics interface {
-	countCall(method string, outcome rpc.Outcome, took time.Duration)
+	countCall(method string, outcome Outcome, took time.Duration)
 	countStoreRequest(op objstore.Op, outcome string)
-	countRejected(cause ingest.Cause, records int)
-	watchWriter(stats func() writer.Stats)
+	countRejected(cause Cause, records int)
+	watchWriter(stats func() WriterStats)
 	flush() error
 }
 
-// Telemetry is an [rpc.Observer] that also watches a store and a writer.
+// WriterStats are the figures of a writer that become metrics. The counts are totals since it was opened.
+type WriterStats struct {
+	Pending, Stored, Duplicate, Dropped int64
+	// OldestPending is how long the oldest record that is not durable has waited.
+	OldestPending time.Duration
+}
+
+// Telemetry watches calls, a store and a writer.
 type Telemetry struct {
 	metrics Metrics
 	spans   *spans // nil when tracing is off
 	// rejections has a log for each cause, so that a frequent one hides no other.
-	rejections map[ingest.Cause]*rpc.QuietLog
+	rejections map[Cause]*QuietLog
 }
 
 // New returns telemetry that traces if the OTEL_EXPORTER_OTLP_* variables name a collector.
@@ -55,14 +59,14 @@ func New(ctx context.Context, metrics Metrics, log *slog.Logger) (*Telemetry, er
 	if err != nil {
 		return nil, err
 	}
-	rejections := map[ingest.Cause]*rpc.QuietLog{}
-	for _, cause := range ingest.Causes {
-		rejections[cause] = rpc.NewQuietLog(log, "records rejected")
+	rejections := map[Cause]*QuietLog{}
+	for _, cause := range Causes {
+		rejections[cause] = NewQuietLog(log, "records rejected")
 	}
 	return &Telemetry{metrics, spans, rejections}, nil
 }
 
-// Begin implements [rpc.Observer].
+// Begin starts the span of a call.
 func (t *Telemetry) Begin(ctx context.Context, method, traceparent string) context.Context {
 	if t.spans == nil {
 		return ctx
@@ -70,16 +74,16 @@ func (t *Telemetry) Begin(ctx context.Context, method, traceparent string) conte
 	return t.spans.start(ctx, method, traceparent)
 }
 
-// End implements [rpc.Observer].
-func (t *Telemetry) End(ctx context.Context, method string, outcome rpc.Outcome, took time.Duration) {
+// End counts a call, and ends its span.
+func (t *Telemetry) End(ctx context.Context, method string, outcome Outcome, took time.Duration) {
 	t.metrics.countCall(method, outcome, took)
 	if t.spans != nil {
 		endSpan(ctx, outcome)
 	}
 }
 
-// CountRejected is an [ingest.Observer].
-func (t *Telemetry) CountRejected(cause ingest.Cause, field string, records int) {
+// CountRejected counts and logs the records of a call that were rejected for one cause.
+func (t *Telemetry) CountRejected(cause Cause, field string, records int) {
 	t.metrics.countRejected(cause, records)
 	t.rejections[cause].Warn("cause", cause, "field", field, "records", records)
 }
@@ -109,7 +113,7 @@ func storeOutcome(err error) string {
 }
 
 // WatchWriter reports the figures of the process's one writer. Stats must be safe for concurrent use.
-func (t *Telemetry) WatchWriter(stats func() writer.Stats) { t.metrics.watchWriter(stats) }
+func (t *Telemetry) WatchWriter(stats func() WriterStats) { t.metrics.watchWriter(stats) }
 
 // Flush sends what is held back. A Lambda function calls it before it answers, since it is frozen afterwards.
 func (t *Telemetry) Flush(ctx context.Context) error {

@@ -27,7 +27,6 @@ import (
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
-	"github.com/auditlake/auditlake/writer"
 )
 
 const (
@@ -126,8 +125,8 @@ func scrape(metrics *telemetry.Prometheus) string {
 func TestPrometheus(t *testing.T) {
 	metrics := telemetry.NewPrometheus()
 	r := newRig(t, metrics)
-	r.WatchWriter(func() writer.Stats {
-		return writer.Stats{Pending: 3, OldestPending: 1500 * time.Millisecond, Counts: writer.Counts{Stored: 5, Duplicate: 6}, Dropped: 7}
+	r.WatchWriter(func() telemetry.WriterStats {
+		return telemetry.WriterStats{Pending: 3, OldestPending: 1500 * time.Millisecond, Stored: 5, Duplicate: 6, Dropped: 7}
 	})
 	for _, method := range []string{schema.MethodList, schema.MethodList, schema.MethodStats, schema.MethodRecord, "other"} {
 		r.call(method, "")
@@ -162,7 +161,7 @@ func TestCloudWatchReportsEachInvocationOnce(t *testing.T) {
 	}
 	const head = `{"_aws":{"Timestamp":1234,"CloudWatchMetrics":[{"Namespace":"auditlake","Dimensions":`
 
-	r.End(t.Context(), schema.MethodList, rpc.OutcomeOK, 250*time.Millisecond)
+	r.End(t.Context(), schema.MethodList, telemetry.OutcomeOK, 250*time.Millisecond)
 	for range 2 {
 		require.NoError(t, r.CountStore(t.Context(), objstore.OpGet, "key", func() error { return nil }))
 	}
@@ -174,8 +173,8 @@ func TestCloudWatchReportsEachInvocationOnce(t *testing.T) {
 			`"function":"query","op":"get","outcome":"ok","auditlake_store_requests_total":2}`,
 	}, flushed())
 
-	var stats writer.Stats
-	r.WatchWriter(func() writer.Stats { return stats })
+	var stats telemetry.WriterStats
+	r.WatchWriter(func() telemetry.WriterStats { return stats })
 	for _, added := range []int64{5, 2} {
 		stats.Stored += added
 		assert.Contains(t, flushed()[0], fmt.Sprintf(`"auditlake_writer_stored_total":%d}`, added))
@@ -217,7 +216,7 @@ func TestTracingThatIsOffCostsNothing(t *testing.T) {
 			t.Setenv(name, value)
 			r := newRig(t, telemetry.NewPrometheus())
 			assert.Zero(t, testing.AllocsPerRun(100, func() {
-				r.End(r.Begin(t.Context(), schema.MethodList, ""), schema.MethodList, rpc.OutcomeOK, time.Millisecond)
+				r.End(r.Begin(t.Context(), schema.MethodList, ""), schema.MethodList, telemetry.OutcomeOK, time.Millisecond)
 			}))
 		})
 	}

@@ -73,6 +73,14 @@ func New(address, token string) (*Client, error) {
 	return client, nil
 }
 
+// NewGateway is [New] for an OpenClaw gateway, which has only the WebSocket.
+func NewGateway(address, token string) (*Client, error) {
+	if scheme, _, _ := strings.Cut(strings.ToLower(address), "://"); scheme != "ws" && scheme != "wss" {
+		return nil, errors.New("the gateway's URL must start with ws:// or wss://")
+	}
+	return New(address, token)
+}
+
 var errAddress = errors.New("the URL must start with http://, https://, ws:// or wss:// and name a host")
 
 // Close ends the client's connections.
@@ -107,6 +115,15 @@ func (c *Client) Forward(method string) rpc.Method {
 		}
 		return append(dst, payload...), err
 	}
+}
+
+// ReadMethods forwards each of the read methods.
+func (c *Client) ReadMethods() map[string]rpc.Method {
+	methods := map[string]rpc.Method{}
+	for _, name := range schema.ReadMethods {
+		methods[name] = c.Forward(name)
+	}
+	return methods
 }
 
 // Methods returns the methods that a WebSocket endpoint advertises.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // secretsLast is how long an instance keeps its secrets, and so how long a withdrawn token still works.
@@ -37,7 +38,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	e.handler.ServeHTTP(w, r)
 	if err := e.telemetry.Flush(context.WithoutCancel(r.Context())); err != nil {
-		e.log.Warn("telemetry was not sent", "error", rpc.Describe(err))
+		e.log.Warn("telemetry was not sent", "error", telemetry.Describe(err))
 	}
 }
 
@@ -50,7 +51,8 @@ func (e *endpoint) refresh(ctx context.Context) error {
 	if err := loadSecrets(ctx, e.Settings); err != nil {
 		return err
 	}
-	handler, err := rpc.NewHandler(rpc.Config{Methods: e.methods, Tokens: e.Settings.Tokens(), Observer: e.telemetry, Log: e.log})
+	tokens := rpc.Tokens{Read: e.Settings.ReadTokens(), Write: e.Settings.WriteTokens()}
+	handler, err := rpc.NewHandler(rpc.Config{Methods: e.methods, Tokens: tokens, Observer: e.telemetry, Log: e.log})
 	if err != nil {
 		return err
 	}

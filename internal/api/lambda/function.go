@@ -78,7 +78,7 @@ func Maintain(f *Function) awslambda.Handler {
 		defer cancel()
 		report, err := f.Settings.Ledger(f.Store).Maintain(ctx)
 		if err != nil {
-			return report, fmt.Errorf("maintenance failed: %s", rpc.Describe(err))
+			return report, fmt.Errorf("maintenance failed: %s", telemetry.Describe(err))
 		}
 		f.log.Info("maintained", "published", report.Published, "expired", report.Expired, "deleted", report.Deleted)
 		return report, nil

@@ -7,7 +7,7 @@ import (
 	awslambda "github.com/aws/aws-lambda-go/lambda"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ingest"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -15,8 +15,8 @@ import (
 // Ingest answers audit.record, and leaves maintenance to the maintain function.
 func Ingest(f *Function) awslambda.Handler {
 	r := &recorder{Function: f}
-	f.telemetry.WatchWriter(func() writer.Stats { return r.totals })
-	return f.Serve(map[string]rpc.Method{schema.MethodRecord: ingest.Method(r, f.telemetry.CountRejected)}, nil)
+	f.telemetry.WatchWriter(func() telemetry.WriterStats { return r.totals })
+	return f.Serve(map[string]rpc.Method{schema.MethodRecord: rpc.Recording(r, f.telemetry.CountRejected)}, nil)
 }
 
 // recorder opens its writer on the first call that has a good token, so that no other makes a store request.
@@ -26,7 +26,7 @@ type recorder struct {
 	// key is the text that the writer was opened with.
 	key string
 	// totals spans every writer of this instance.
-	totals writer.Stats
+	totals telemetry.WriterStats
 }
 
 // AppendFrom implements [ingest.Sink].
@@ -40,7 +40,8 @@ func (r *recorder) AppendFrom(ctx context.Context, origin string, inputs ...writ
 		}
 	}
 	result, err := r.writer.AppendFrom(ctx, origin, inputs...)
-	r.totals.Add(result.Counts)
+	r.totals.Stored += result.Stored
+	r.totals.Duplicate += result.Duplicate
 
 	// Goroutines freeze once the answer is sent, so a checkpoint that has begun must end first, or be given up.
 	if r.writer.Flush(ctx) != nil {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // Code is the class of an [Error].
@@ -39,6 +41,9 @@ func (e *Error) Error() string { return e.Message }
 // Permanent reports that the same request would fail again.
 func (e *Error) Permanent() bool { return !e.Retryable }
 
+// Unavailable reports that the fault was the server's.
+func (e *Error) Unavailable() bool { return e.Code == CodeUnavailable }
+
 // DetailCode returns details.code, or "".
 func (e *Error) DetailCode() string {
 	var details struct {
@@ -72,26 +77,13 @@ func unauthorized(message, code, reason string) *Error {
 	return &Error{Code: CodeInvalidRequest, Message: "unauthorized: " + message, Details: details}
 }
 
-// Outcome is how a call ended, as logs, metrics and spans name it.
-type Outcome string
-
-// The outcomes.
-const (
-	OutcomeOK           Outcome = "ok"
-	OutcomeInvalid      Outcome = "invalid"
-	OutcomeUnauthorized Outcome = "unauthorized"
-	OutcomeForbidden    Outcome = "forbidden"
-	OutcomeBusy         Outcome = "busy"
-	OutcomeUnavailable  Outcome = "unavailable"
-)
-
-func (e *Error) outcome() Outcome {
+func (e *Error) outcome() telemetry.Outcome {
 	switch e.Code {
 	case CodeInvalidRequest:
-		return OutcomeInvalid
+		return telemetry.OutcomeInvalid
 	case CodeForbidden:
-		return OutcomeForbidden
+		return telemetry.OutcomeForbidden
 	default:
-		return OutcomeUnavailable
+		return telemetry.OutcomeUnavailable
 	}
 }

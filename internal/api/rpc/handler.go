@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -27,7 +28,7 @@ type Observer interface {
 	// Begin starts a call and returns the context for its method. The caller wrote traceparent, which may be empty.
 	Begin(ctx context.Context, method, traceparent string) context.Context
 	// End finishes a call. A request that was turned away unread ends without having begun.
-	End(ctx context.Context, method string, outcome Outcome, took time.Duration)
+	End(ctx context.Context, method string, outcome telemetry.Outcome, took time.Duration)
 }
 
 // Config describes a [Handler].
@@ -46,7 +47,7 @@ type Handler struct {
 	grants   grants
 	observer Observer
 
-	badTokens, missingScopes, overloads, failures, panics *QuietLog
+	badTokens, missingScopes, overloads, failures, panics *telemetry.QuietLog
 }
 
 // NewHandler returns a handler, or an error if there is no token.
@@ -60,11 +61,11 @@ func NewHandler(config Config) (*Handler, error) {
 		methods:       config.Methods,
 		grants:        grants,
 		observer:      cmp.Or[Observer](config.Observer, unobserved{}),
-		badTokens:     NewQuietLog(log, "token refused"),
-		missingScopes: NewQuietLog(log, "scope missing"),
-		overloads:     NewQuietLog(log, "too many requests in flight"),
-		failures:      NewQuietLog(log, "call failed"),
-		panics:        NewQuietLog(log, "call panicked"),
+		badTokens:     telemetry.NewQuietLog(log, "token refused"),
+		missingScopes: telemetry.NewQuietLog(log, "scope missing"),
+		overloads:     telemetry.NewQuietLog(log, "too many requests in flight"),
+		failures:      telemetry.NewQuietLog(log, "call failed"),
+		panics:        telemetry.NewQuietLog(log, "call panicked"),
 	}, nil
 }
 
@@ -81,19 +82,19 @@ func (h *Handler) Authenticate(ctx context.Context, token string) ([]Scope, *Err
 		refusal = unauthorized("the request has no token", DetailTokenMissing, "token_missing")
 	}
 	h.badTokens.Warn("reason", refusal.DetailCode())
-	h.observer.End(ctx, MethodUnknown, OutcomeUnauthorized, 0)
+	h.observer.End(ctx, MethodUnknown, telemetry.OutcomeUnauthorized, 0)
 	return nil, refusal
 }
 
 // Busy logs and counts a request that a transport has no room for, and returns its error.
 func (h *Handler) Busy(ctx context.Context) *Error {
 	h.overloads.Warn()
-	h.observer.End(ctx, MethodUnknown, OutcomeBusy, 0)
+	h.observer.End(ctx, MethodUnknown, telemetry.OutcomeBusy, 0)
 	return Unavailable("the server is busy; try again shortly")
 }
 
 // Handle appends the answer to a frame to dst. A traceparent in the frame wins over the one given.
-func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope, traceparent string) ([]byte, Outcome) {
+func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope, traceparent string) ([]byte, telemetry.Outcome) {
 	started := time.Now()
 	request, failure := ParseRequest(frame)
 	name := MethodUnknown
@@ -105,7 +106,7 @@ func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope,
 	if failure == nil {
 		answer, failure = h.call(ctx, dst, request, scopes)
 	}
-	outcome := OutcomeOK
+	outcome := telemetry.OutcomeOK
 	if failure != nil {
 		answer, outcome = AppendError(dst, request.ID, failure), failure.outcome()
 	}
@@ -148,7 +149,7 @@ func (h *Handler) errorOf(method string, err error) *Error {
 	if _, ok := errors.AsType[*schema.FieldError](err); ok {
 		return Invalid("invalid " + method + " params: " + err.Error())
 	}
-	message := Describe(err)
+	message := telemetry.Describe(err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		message = "the call ran out of time: " + message
 	}
@@ -160,5 +161,5 @@ func (h *Handler) errorOf(method string, err error) *Error {
 
 type unobserved struct{}
 
-func (unobserved) Begin(ctx context.Context, _, _ string) context.Context { return ctx }
-func (unobserved) End(context.Context, string, Outcome, time.Duration)    {}
+func (unobserved) Begin(ctx context.Context, _, _ string) context.Context        { return ctx }
+func (unobserved) End(context.Context, string, telemetry.Outcome, time.Duration) {}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -57,20 +58,20 @@ func TestHandle(t *testing.T) {
 	for _, test := range []struct {
 		method, params string
 		scopes         []rpc.Scope
-		outcome        rpc.Outcome
+		outcome        telemetry.Outcome
 		answer         string
 	}{
-		{schema.MethodList, `{"runId":" r "}`, reader, rpc.OutcomeOK, `true,"payload":{"runId":"r","limit":100}`},
-		{schema.MethodList, ``, reader, rpc.OutcomeOK, `true,"payload":{"limit":100}`},
-		{schema.MethodRecord, `{}`, recorder, rpc.OutcomeOK, `true,"payload":{}`},
-		{schema.MethodList, `{"limit":501}`, reader, rpc.OutcomeInvalid, invalid("invalid audit.activity.list params: limit: must be from 1 to 500")},
-		{schema.MethodList, `{"limit":501}`, recorder, rpc.OutcomeForbidden, forbidden("operator.read")},
-		{schema.MethodRecord, `{}`, reader, rpc.OutcomeForbidden, forbidden("audit.record")},
-		{schema.MethodStats, `{}`, nil, rpc.OutcomeInvalid, invalid("unknown method: audit.stats")},
-		{strings.Repeat("€", 80), `{}`, reader, rpc.OutcomeInvalid, invalid("unknown method: " + strings.Repeat("€", 21))},
-		{"refusing", ``, reader, rpc.OutcomeUnavailable, `false,"error":{"code":"NOT_PAIRED","message":"pair first"}`},
-		{"failing", ``, reader, rpc.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"get log/7: open 7: bad disk","retryable":true}`},
-		{"panicking", ``, reader, rpc.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"internal error; see the server's log"}`},
+		{schema.MethodList, `{"runId":" r "}`, reader, telemetry.OutcomeOK, `true,"payload":{"runId":"r","limit":100}`},
+		{schema.MethodList, ``, reader, telemetry.OutcomeOK, `true,"payload":{"limit":100}`},
+		{schema.MethodRecord, `{}`, recorder, telemetry.OutcomeOK, `true,"payload":{}`},
+		{schema.MethodList, `{"limit":501}`, reader, telemetry.OutcomeInvalid, invalid("invalid audit.activity.list params: limit: must be from 1 to 500")},
+		{schema.MethodList, `{"limit":501}`, recorder, telemetry.OutcomeForbidden, forbidden("operator.read")},
+		{schema.MethodRecord, `{}`, reader, telemetry.OutcomeForbidden, forbidden("audit.record")},
+		{schema.MethodStats, `{}`, nil, telemetry.OutcomeInvalid, invalid("unknown method: audit.stats")},
+		{strings.Repeat("€", 80), `{}`, reader, telemetry.OutcomeInvalid, invalid("unknown method: " + strings.Repeat("€", 21))},
+		{"refusing", ``, reader, telemetry.OutcomeUnavailable, `false,"error":{"code":"NOT_PAIRED","message":"pair first"}`},
+		{"failing", ``, reader, telemetry.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"get log/7: open 7: bad disk","retryable":true}`},
+		{"panicking", ``, reader, telemetry.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"internal error; see the server's log"}`},
 	} {
 		for range 3 {
 			answer, outcome := handler.Handle(t.Context(), []byte("kept"), rpc.AppendRequest(nil, "7", test.method, []byte(test.params)), test.scopes, "")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -45,9 +46,15 @@ func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, param
 	})
 }
 
-// AppendJSON appends a value as JSON.
-func AppendJSON[T any](dst []byte, value T) ([]byte, error) {
-	buffer := bytes.NewBuffer(dst)
-	err := json.MarshalWrite(buffer, value, schema.Lenient)
-	return buffer.Bytes(), err
+// Recording returns audit.record.
+func Recording(sink ingest.Sink, observe ingest.Observer) Method {
+	return func(ctx context.Context, dst, params []byte) ([]byte, error) {
+		answer, err := ingest.Call(ctx, sink, params, observe)
+		if err != nil {
+			return nil, err
+		}
+		out := bytes.NewBuffer(dst) // not in pieces: a server that has no room for those would refuse a call that it has stored
+		err = json.MarshalWrite(out, answer, schema.Lenient)
+		return out.Bytes(), err
+	}
 }

@@ -12,10 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
 
-func callOnly(ctx context.Context, t *testing.T, method rpc.Method) (string, rpc.Outcome) {
+func callOnly(ctx context.Context, t *testing.T, method rpc.Method) (string, telemetry.Outcome) {
 	handler, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Read: []string{"read"}}, Methods: map[string]rpc.Method{"only": method}})
 	require.NoError(t, err)
 	answer, outcome := handler.Handle(ctx, nil, rpc.AppendRequest(nil, "1", "only", []byte("{}")), []rpc.Scope{rpc.ScopeOf("only")}, "")
@@ -28,7 +29,7 @@ func TestACallHasADeadline(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		})
-		assert.Equal(t, rpc.OutcomeUnavailable, outcome)
+		assert.Equal(t, telemetry.OutcomeUnavailable, outcome)
 		assert.Contains(t, answer, "ran out of time")
 	})
 }
@@ -46,7 +47,7 @@ func TestALongAnswerIsSentInPiecesHoweverSlowlyItIsRead(t *testing.T) {
 			sent.Write(piece)
 			return nil
 		}), t, method)
-		assert.Equal(t, rpc.OutcomeOK, outcome)
+		assert.Equal(t, telemetry.OutcomeOK, outcome)
 		assert.LessOrEqual(t, len(rest), rpc.PieceBytes)
 		assert.True(t, whole == sent.String()+rest)
 	})

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 var (
@@ -84,7 +85,7 @@ func (e *exchange) grow() bool {
 
 // replier sends an answer on one of the transports.
 type replier interface {
-	whole(answer []byte, outcome rpc.Outcome) error
+	whole(answer []byte, outcome telemetry.Outcome) error
 	// inPieces starts an answer of unknown length, which has succeeded unless it is left unclosed.
 	inPieces() (io.WriteCloser, error)
 }
@@ -107,13 +108,13 @@ func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []rpc
 		}
 		return nil
 	})
-	var outcome rpc.Outcome
+	var outcome telemetry.Outcome
 	e.answer, outcome = handler.Handle(streaming, e.answer, e.request, scopes, traceparent)
 	if pieces == nil {
 		e.startSending(e.answer) // without room, a short answer still goes out in the place of its call
 		return reply.whole(e.answer, outcome)
 	}
-	if outcome != rpc.OutcomeOK {
+	if outcome != telemetry.OutcomeOK {
 		return errCut
 	}
 	if _, err := pieces.Write(e.answer); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // closeWait is how long a client has to answer a close frame.
@@ -138,7 +139,7 @@ func (s *socket) serveRequest(ctx context.Context) error {
 	return err
 }
 
-func (s *socket) whole(answer []byte, _ rpc.Outcome) error {
+func (s *socket) whole(answer []byte, _ telemetry.Outcome) error {
 	return s.ws.Write(unwatched, websocket.MessageText, answer)
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // Config says what is served. Every field is optional.
@@ -29,8 +30,8 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-func (c Config) quietLog(message string) *rpc.QuietLog {
-	return rpc.NewQuietLog(cmp.Or(c.Log, slog.New(slog.DiscardHandler)), message)
+func (c Config) quietLog(message string) *telemetry.QuietLog {
+	return telemetry.NewQuietLog(cmp.Or(c.Log, slog.New(slog.DiscardHandler)), message)
 }
 
 // NewHandler returns everything but the WebSocket, for a caller that has its own way to receive requests.
@@ -112,13 +113,13 @@ func bearerToken(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-func statusOf(outcome rpc.Outcome) int {
+func statusOf(outcome telemetry.Outcome) int {
 	switch outcome {
-	case rpc.OutcomeOK:
+	case telemetry.OutcomeOK:
 		return http.StatusOK
-	case rpc.OutcomeInvalid:
+	case telemetry.OutcomeInvalid:
 		return http.StatusBadRequest
-	case rpc.OutcomeForbidden:
+	case telemetry.OutcomeForbidden:
 		return http.StatusForbidden
 	default:
 		return http.StatusServiceUnavailable
@@ -147,7 +148,7 @@ func startAnswer(w http.ResponseWriter, status int) {
 
 type httpReply struct{ http.ResponseWriter }
 
-func (w httpReply) whole(answer []byte, outcome rpc.Outcome) error {
+func (w httpReply) whole(answer []byte, outcome telemetry.Outcome) error {
 	respond(w, statusOf(outcome), answer)
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 const (
@@ -64,7 +64,7 @@ func standardLimits() limits {
 type limitedListener struct {
 	*net.TCPListener
 	room    *semaphore.Weighted
-	refused *rpc.QuietLog
+	refused *telemetry.QuietLog
 }
 
 func (l limitedListener) Accept() (net.Conn, error) {

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // TLS names a certificate chain and its key, both PEM files. The zero value means no TLS.
@@ -109,7 +109,7 @@ func (l *Listener) Serve(ctx context.Context, config Config) error {
 }
 
 // errorLog takes the lines of net/http, which anyone can cause with a bad TLS handshake.
-type errorLog struct{ *rpc.QuietLog }
+type errorLog struct{ *telemetry.QuietLog }
 
 func (l errorLog) Write(text []byte) (int, error) {
 	line, _, _ := strings.Cut(string(text), "\n")

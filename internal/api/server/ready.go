@@ -6,14 +6,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // readiness shares one check among its callers, who have no token and must not be able to run up store requests.
 type readiness struct {
 	check func(context.Context) error
 	lasts time.Duration
-	log   *rpc.QuietLog
+	log   *telemetry.QuietLog
 
 	mu    sync.Mutex
 	until time.Time
@@ -37,7 +37,7 @@ func (c *readiness) current(ctx context.Context) bool {
 		defer cancel()
 		err := c.check(ctx)
 		if err != nil {
-			c.log.Warn("error", rpc.Describe(err))
+			c.log.Warn("error", telemetry.Describe(err))
 		}
 		c.ready, c.until = err == nil, time.Now().Add(c.lasts)
 	}

@@ -11,8 +11,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/auditlake/auditlake/internal/api/client"
-	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -24,30 +22,31 @@ const (
 	maxBacklog = 200_000
 )
 
+// Client calls an OpenClaw gateway.
+type Client interface {
+	// Methods returns those that the gateway advertises.
+	Methods(ctx context.Context) ([]string, error)
+	Call(ctx context.Context, method string, params, result any) error
+}
+
+// refusal is an error that the gateway answered with. Its text is the gateway's message.
+type refusal interface {
+	error
+	Unavailable() bool
+}
+
 // Gateway is the public RPC of an OpenClaw gateway as a [Source]. It gives activity only.
 type Gateway struct {
-	client *client.Client
+	Client Client
 	// legacy is set once the gateway has turned out to lack audit.activity.list.
 	legacy bool
 }
-
-// OpenGateway checks the address. The connection is made when it is first needed.
-func OpenGateway(address, token string) (*Gateway, error) {
-	if scheme, _, _ := strings.Cut(strings.ToLower(address), "://"); scheme != "ws" && scheme != "wss" {
-		return nil, errors.New("the gateway's URL must start with ws:// or wss://")
-	}
-	c, err := client.New(address, token)
-	return &Gateway{client: c}, err
-}
-
-// Close ends the connection.
-func (g *Gateway) Close() { g.client.Close() }
 
 func (*Gateway) kind() string { return "gateway" }
 
 func (g *Gateway) read(ctx context.Context, p *pass) error {
 	err := g.readEither(ctx, p)
-	if failure, ok := errors.AsType[*rpc.Error](err); ok && failure.Code == rpc.CodeUnavailable {
+	if failure, ok := errors.AsType[refusal](err); ok && failure.Unavailable() {
 		return errors.New(err.Error()) // OpenClaw does not mark every passing fault as retryable
 	}
 	return err
@@ -55,7 +54,7 @@ func (g *Gateway) read(ctx context.Context, p *pass) error {
 
 // readEither uses the newer method if it can. Each has its own mark, so an upgraded gateway's messages are caught up on.
 func (g *Gateway) readEither(ctx context.Context, p *pass) error {
-	methods, err := g.client.Methods(ctx)
+	methods, err := g.Client.Methods(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,8 +70,8 @@ func (g *Gateway) readEither(ctx context.Context, p *pass) error {
 
 // lacksActivityList knows that older gateways ask for the admin scope before they look a method up.
 func lacksActivityList(err error, advertised bool) bool {
-	failure, ok := errors.AsType[*rpc.Error](err)
-	return ok && (failure.Message == "unknown method: "+schema.MethodList || failure.Message == "missing scope: operator.admin" && !advertised)
+	failure, ok := errors.AsType[refusal](err)
+	return ok && (failure.Error() == "unknown method: "+schema.MethodList || failure.Error() == "missing scope: operator.admin" && !advertised)
 }
 
 func (g *Gateway) readWith(ctx context.Context, p *pass, method string) error {
@@ -103,7 +102,7 @@ func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlo
 			Events     []jsontext.Value `json:"events"`
 			NextCursor string           `json:"nextCursor"`
 		}
-		if err := g.client.Call(ctx, method, params, &page); err != nil {
+		if err := g.Client.Call(ctx, method, params, &page); err != nil {
 			return nil, false, fmt.Errorf("%s: %w", method, err)
 		}
 		if page.Events == nil || len(page.Events) == 0 && page.NextCursor != "" {

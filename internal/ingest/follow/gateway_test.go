@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/schema"
@@ -130,10 +131,10 @@ func (g *gateway) add(count int, kind schema.Kind) (ids []string) {
 }
 
 func (g *gateway) source() follow.Source {
-	source, err := follow.OpenGateway(g.url, "token")
+	remote, err := client.NewGateway(g.url, "token")
 	require.NoError(g.t, err)
-	g.t.Cleanup(source.Close)
-	return source
+	g.t.Cleanup(remote.Close)
+	return &follow.Gateway{Client: remote}
 }
 
 func (g *gateway) once() follow.Report {
@@ -234,6 +235,6 @@ func TestAGatewayThatRefusesOrMakesNoSenseIsAnError(t *testing.T) {
 		_, err := g.follower(g.source()).Run(t.Context(), time.Millisecond)
 		require.ErrorContains(t, err, want)
 	}
-	_, err := follow.OpenGateway("http://127.0.0.1:1", "token")
+	_, err := client.NewGateway("http://127.0.0.1:1", "token")
 	require.ErrorContains(t, err, "ws://")
 }

@@ -15,17 +15,18 @@ import (
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
 	"github.com/auditlake/auditlake/internal/ingest"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
-func unobserved(ingest.Cause, string, int) {}
+func unobserved(telemetry.Cause, string, int) {}
 
 func TestTheMethodAnswersForEachRecord(t *testing.T) {
 	r := newRig(t)
 	const undated = `{"action":"agent.run.started","runId":"now","prompt":"\ud83d"}`
 	params := `{"origin":"east","records":[` + raw("1") + `,7,` + raw("1") + `,{"action":"agent.run.started"},` + undated + `,` + undated + `]}`
-	answer, err := ingest.Method(r, unobserved)(t.Context(), nil, []byte(params))
+	answer, err := rpc.Recording(r, unobserved)(t.Context(), nil, []byte(params))
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"stored":3,"duplicate":1,"expired":0,"ignored":0,"leftOut":{"disabled":0,"messages":0,"executionIdentity":0},
 		"droppedFields":["prompt"],
@@ -41,7 +42,7 @@ func TestRejectionsAreObservedByCause(t *testing.T) {
 		identity, strings.Replace(identity, `"agentId":"a"`, `"agentId":"b"`, 1),
 	}
 	var seen []string
-	method := ingest.Method(newRig(t), func(cause ingest.Cause, field string, records int) {
+	method := rpc.Recording(newRig(t), func(cause telemetry.Cause, field string, records int) {
 		seen = append(seen, fmt.Sprintf("%d %s %s", records, cause, field))
 	})
 	_, err := method(t.Context(), nil, []byte(`{"records":[`+strings.Join(records, ",")+`]}`))
@@ -50,7 +51,7 @@ func TestRejectionsAreObservedByCause(t *testing.T) {
 }
 
 func TestTheMethodRefusesBadParameters(t *testing.T) {
-	method := ingest.Method(newRig(t), unobserved)
+	method := rpc.Recording(newRig(t), unobserved)
 	for params, field := range map[string]string{
 		``: "records", `{"records":{}}`: "records", `{"events":[]}`: "events", `{"records":[],"origin":1}`: "origin",
 		`{"records":[` + strings.Repeat("{},", ingest.MaxCallRecords) + `{}]}`: "records",
@@ -69,7 +70,7 @@ func TestARemoteLoadStoresWhatALocalOneDoes(t *testing.T) {
 		schema.MethodRecord: func(ctx context.Context, dst, params []byte) ([]byte, error) {
 			calls++
 			assert.False(t, strings.Contains(string(params), "CONTENT"), "content must not leave the machine")
-			return ingest.Method(far, unobserved)(ctx, dst, params)
+			return rpc.Recording(far, unobserved)(ctx, dst, params)
 		},
 	}})
 	require.NoError(t, err)
@@ -85,7 +86,7 @@ func TestARemoteLoadStoresWhatALocalOneDoes(t *testing.T) {
 	}
 	files := []string{everyForm + untidy, large.String() + raw("")}
 	want, wantFaults := local.load(files...)
-	got, faults := load(t, ingest.Remote{Client: remote}, files...)
+	got, faults := load(t, remote, files...)
 	assert.Equal(t, want, got)
 	assert.Equal(t, writer.Replaced{ToolName: 2, ReasonCode: 1}, got.Replaced)
 	assert.Equal(t, []string{"b:1201: runId: is required"}, faults)
@@ -105,7 +106,7 @@ func FuzzMethod(f *testing.F) {
 	f.Add([]byte(`{"records":[{"action":"agent.run.started","runId":{"CONTENT":1,"CONTENT":2}},{"CONTENT":1,"CONTENT":2}]}`))
 	r := newRig(f)
 	f.Fuzz(func(t *testing.T, params []byte) {
-		method := ingest.Method(r, func(_ ingest.Cause, field string, _ int) { require.Regexp(t, `^([a-z][A-Za-z_]*)?$`, field) })
+		method := rpc.Recording(r, func(_ telemetry.Cause, field string, _ int) { require.Regexp(t, `^([a-z][A-Za-z_]*)?$`, field) })
 		if _, err := method(t.Context(), nil, params); err != nil {
 			var invalid *schema.FieldError
 			require.ErrorAs(t, err, &invalid, "bad input must never look like a store failure")

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -17,7 +17,7 @@ import (
 // MaxCallRecords is the most records of one call of audit.record.
 const MaxCallRecords = 10_000
 
-// Sink stores inputs in order: a [*writer.Writer], or a [Remote].
+// Sink stores inputs in order: a [*writer.Writer], or the client of an endpoint.
 type Sink interface {
 	AppendFrom(ctx context.Context, origin string, inputs ...writer.Input) (writer.Result, error)
 }
@@ -75,35 +75,33 @@ func store(ctx context.Context, sink Sink, origin string, verdicts []verdict) (a
 	return answer, err
 }
 
-type recordParams struct {
+// CallParams are the parameters of audit.record.
+type CallParams struct {
 	Origin  string         `json:"origin,omitzero"`
 	Records jsontext.Value `json:"records"`
 }
 
-// Method returns audit.record, which answers once its valid records are durable.
-func Method(sink Sink, observe Observer) rpc.Method {
-	return func(ctx context.Context, dst, text []byte) ([]byte, error) {
-		origin, records, err := parseParams(text)
-		if err != nil {
-			return nil, err
-		}
-		d, verdicts := newDecoder(false), make([]verdict, len(records))
-		for i, text := range records {
-			verdicts[i] = d.decode(text)
-		}
-		answer, err := store(ctx, sink, origin, verdicts)
-		if err != nil {
-			// The cause is not wrapped: whatever it is, it is no fault in the parameters.
-			return nil, errors.New(rpc.Describe(err))
-		}
-		observe.tell(answer.Rejected)
-		answer.DroppedFields = d.dropped.sorted()
-		return rpc.AppendJSON(dst, answer)
+// Call answers audit.record, once its valid records are durable. Only a fault in the parameters is a [*schema.FieldError].
+func Call(ctx context.Context, sink Sink, params []byte, observe Observer) (Answer, error) {
+	origin, records, err := parseParams(params)
+	if err != nil {
+		return Answer{}, err
 	}
+	d, verdicts := newDecoder(false), make([]verdict, len(records))
+	for i, text := range records {
+		verdicts[i] = d.decode(text)
+	}
+	answer, err := store(ctx, sink, origin, verdicts)
+	if err != nil {
+		return Answer{}, errors.New(telemetry.Describe(err))
+	}
+	observe.tell(answer.Rejected)
+	answer.DroppedFields = d.dropped.sorted()
+	return answer, nil
 }
 
 func parseParams(text []byte) (origin string, records []jsontext.Value, err error) {
-	var params recordParams
+	var params CallParams
 	if len(text) > 0 {
 		if err := json.Unmarshal(text, &params, schema.Lenient, json.RejectUnknownMembers(true)); err != nil {
 			return "", nil, schema.DescribeJSONError(err)
