@@ -60,7 +60,7 @@ type Event struct {
 	SessionKey string `json:"sessionKey,omitzero" col:"session_key"  in:"activity"`
 	SessionID  string `json:"sessionId,omitzero"  col:"session_id"   in:"activity"`
 	RunID      string `json:"runId,omitzero"      col:"run_id"       in:"activity,executions,progress,decisions"`
-	ToolCallID string `json:"toolCallId,omitzero" col:"tool_call_id" in:"activity"`
+	ToolCallID string `json:"toolCallId,omitzero" col:"tool_call_id,unique" in:"activity"`
 	ToolName   string `json:"toolName,omitzero"   col:"tool_name"    in:"activity,rollups"`
 
 	Direction        Direction        `json:"direction,omitzero"        col:"direction"         in:"activity,rollups"`

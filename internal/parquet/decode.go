@@ -69,21 +69,26 @@ func decode(data []byte, family schema.Family) (*Table, error) {
 		return nil, err
 	}
 	t := &Table{Note: entry(noteKey), family: family}
-	if in.NumRowGroups() == 0 {
-		return t, nil
-	}
-	group := in.RowGroup(0)
-	if in.NumRowGroups() > 1 || group.NumRows() > maxRows || group.ByteSize() > maxColumnBytes {
-		return nil, errors.New("it is larger than any file of a ledger")
-	}
-	t.rows = int(group.NumRows())
-	reader := columnReader{Table: t, levels: make([]int16, t.rows)}
-	for i := range group.NumColumns() {
-		chunk, err := group.Column(i)
-		if err != nil {
-			return nil, err
+	groups, size := make([]*file.RowGroupReader, in.NumRowGroups()), int64(0)
+	for i := range groups {
+		groups[i] = in.RowGroup(i)
+		rows, bytes := groups[i].NumRows(), groups[i].ByteSize()
+		if rows < 0 || rows > int64(maxRows-t.rows) || bytes < 0 || bytes > maxColumnBytes-size {
+			return nil, errors.New("it is larger than any file of a ledger")
 		}
-		if err := errors.Join(reader.read(chunk), chunk.Close()); err != nil {
+		t.rows, size = t.rows+int(rows), size+bytes
+	}
+	reader := columnReader{Table: t, groups: groups, levels: make([]int16, t.rows)}
+	for i, stored := range in.MetaData().Schema.Columns() {
+		switch column := schema.ColumnNamed(stored.Name()); {
+		case column == nil:
+			err = errForeignColumn
+		case column.Type == schema.Text:
+			err = reader.readTexts(i, column)
+		default:
+			err = reader.readNumbers(i, column)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -92,63 +97,76 @@ func decode(data []byte, family schema.Family) (*Table, error) {
 
 type columnReader struct {
 	*Table
+	groups []*file.RowGroupReader
+	// levels holds 1 for each row that has a value.
 	levels []int16
 	values []parquet.ByteArray
 }
 
-var errShortColumn = errors.New("a column has fewer values than the file has rows")
+var (
+	errForeignColumn = errors.New("it has a column that no record has")
+	errShortColumn   = errors.New("a column has fewer values than the file has rows")
+)
 
-func (r *columnReader) read(chunk file.ColumnChunkReader) error {
-	column := schema.ColumnNamed(chunk.Descriptor().Name())
-	switch chunk := chunk.(type) {
-	case *file.ByteArrayColumnChunkReader:
-		if column != nil && column.Type == schema.Text {
-			return r.readTexts(column, chunk)
+// readChunks goes through a column's row groups. Read takes in some of the rows from one to just before another, and says how many.
+func readChunks[Chunk file.ColumnChunkReader](groups []*file.RowGroupReader, column int, read func(chunk Chunk, from, to int) (int64, error)) error {
+	row := 0
+	for _, group := range groups {
+		opened, err := group.Column(column)
+		if err != nil {
+			return err
 		}
-	case *file.Int64ColumnChunkReader:
-		if column != nil && column.Type != schema.Text {
-			return r.readNumbers(column, chunk)
+		chunk, isOfType := opened.(Chunk)
+		if !isOfType {
+			err = errForeignColumn
 		}
-	}
-	return errors.New("it has a column that no record has")
-}
-
-func (r *columnReader) readTexts(column *schema.Column, chunk *file.ByteArrayColumnChunkReader) error {
-	if r.values == nil {
-		r.values = make([]parquet.ByteArray, min(r.rows, 1024))
-	}
-	var texts *textBuilder
-	for row := 0; row < r.rows; {
-		count, _, err := chunk.ReadBatchInPage(int64(min(len(r.values), r.rows-row)), r.values, r.levels, nil)
-		if err != nil || count == 0 {
-			return errors.Join(errShortColumn, err)
-		}
-		values := r.values
-		for _, level := range r.levels[:count] {
-			if level == 1 {
-				if texts == nil {
-					texts = newTextBuilder(column, r.rows)
-				}
-				texts.set(row, values[0])
-				values = values[1:]
+		for end := row + int(group.NumRows()); err == nil && row < end; {
+			var count int64
+			if count, err = read(chunk, row, end); count == 0 {
+				err = errors.Join(errShortColumn, err)
 			}
-			row++
+			row += int(count)
 		}
-	}
-	if texts != nil {
-		r.texts = append(r.texts, texts.column())
+		if err := errors.Join(err, opened.Close()); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (r *columnReader) readNumbers(column *schema.Column, chunk *file.Int64ColumnChunkReader) error {
-	numbers := &numberColumn{Column: column, values: make([]int64, r.rows)}
-	count, present, err := chunk.ReadBatch(int64(r.rows), numbers.values, r.levels, nil)
-	if err != nil || int(count) != r.rows {
-		return errors.Join(errShortColumn, err)
+func (r *columnReader) readTexts(index int, column *schema.Column) error {
+	if r.values == nil {
+		r.values = make([]parquet.ByteArray, min(r.rows, 1024))
 	}
-	if present == 0 {
-		return nil
+	var texts *textBuilder
+	err := readChunks(r.groups, index, func(chunk *file.ByteArrayColumnChunkReader, from, to int) (int64, error) {
+		count, present, err := chunk.ReadBatchInPage(int64(min(len(r.values), to-from)), r.values, r.levels, nil)
+		if present > 0 && texts == nil {
+			texts = newTextBuilder(column, r.rows)
+		}
+		values := r.values
+		for i, level := range r.levels[:count] {
+			if level == 1 && present > 0 {
+				texts.set(from+i, values[0])
+				values = values[1:]
+			}
+		}
+		return count, err
+	})
+	if texts != nil {
+		r.texts = append(r.texts, texts.column())
+	}
+	return err
+}
+
+func (r *columnReader) readNumbers(index int, column *schema.Column) error {
+	numbers, present := &numberColumn{Column: column, values: make([]int64, r.rows)}, 0
+	if err := readChunks(r.groups, index, func(chunk *file.Int64ColumnChunkReader, from, to int) (int64, error) {
+		count, values, err := chunk.ReadBatch(int64(to-from), numbers.values[present:], r.levels[from:], nil)
+		present += values
+		return count, err
+	}); err != nil || present == 0 {
+		return err
 	}
 	if present < r.rows { // spread the values out to their rows, from the end so that none is overwritten
 		numbers.present = make([]bool, r.rows)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
@@ -27,44 +26,31 @@ const (
 	checksumKey = "auditlake.checksum"
 )
 
-// pageBytes is small, because every column of a file has a page in memory at once.
-const pageBytes = 128 << 10
-
-// Below this many rows, dictionaries, statistics and compression cost more than they save.
-const fewRows = 32
-
 // Encode returns the records as a compact Parquet file with these columns, and the file's checksum.
 func Encode(columns []*schema.Column, records []*schema.Record, note string) (data []byte, sum [sha256.Size]byte, err error) {
-	return encode(columns, records, note, compact(columns, compress.Codecs.Zstd))
+	return encode(columns, records, note, indexed(columns, records))
 }
 
-// EncodeMixed is for short-lived files of any families. It leaves out unused columns and compression, which is a third of the time.
+// EncodeMixed is for short-lived files of any families, which are only ever read whole. It leaves out unused columns.
 func EncodeMixed(records []*schema.Record, note string) ([]byte, error) {
 	columns := usedColumns(schema.Columns, records)
-	data, _, err := encode(columns, records, note, compact(columns, compress.Codecs.Uncompressed))
+	data, _, err := encode(columns, records, note, quick(columns))
 	return data, err
 }
 
-func encode(columns []*schema.Column, records []*schema.Record, note string, properties *parquet.WriterProperties) (data []byte, sum [sha256.Size]byte, err error) {
+func encode(columns []*schema.Column, records []*schema.Record, note string, l layout) (data []byte, sum [sha256.Size]byte, err error) {
 	if len(records) < fewRows {
-		properties = plain()
-	}
-	root, err := parquetSchema(schema.ArrowSchema(columns))
-	if err != nil {
-		return nil, sum, err
+		l = plain()
 	}
 	var buffer bytes.Buffer
-	out, err := file.NewParquetWriterWithError(&buffer, root, file.WithWriterProps(properties))
+	out, err := newStream(&buffer, columns, l)
 	if err != nil {
 		return nil, sum, err
 	}
-	if len(records) > 0 {
-		err = writeRowGroup(out, columns, records)
-	}
-	if err := errors.Join(err,
-		out.AppendKeyValueMetadata(formatKey, strconv.Itoa(Format)),
-		out.AppendKeyValueMetadata(noteKey, note),
-		out.AppendKeyValueMetadata(checksumKey, blankChecksum),
+	if err := errors.Join(out.Write(records),
+		out.file.AppendKeyValueMetadata(formatKey, strconv.Itoa(Format)),
+		out.file.AppendKeyValueMetadata(noteKey, note),
+		out.file.AppendKeyValueMetadata(checksumKey, blankChecksum),
 		out.Close(),
 	); err != nil {
 		return nil, sum, fmt.Errorf("encode Parquet: %w", err)
@@ -72,20 +58,6 @@ func encode(columns []*schema.Column, records []*schema.Record, note string, pro
 	sum, place := measure(buffer.Bytes())
 	hex.Encode(place, sum[:])
 	return buffer.Bytes(), sum, nil
-}
-
-func plain(options ...parquet.WriterProperty) *parquet.WriterProperties {
-	return parquet.NewWriterProperties(append(options, parquet.WithDictionaryDefault(false), parquet.WithStats(false))...)
-}
-
-func compact(columns []*schema.Column, codec compress.Compression) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{parquet.WithCompression(codec), parquet.WithCompressionLevel(1), parquet.WithDataPageSize(pageBytes)}
-	for _, column := range columns {
-		// Other engines skip files by time and sequence; the least and greatest id would tell them nothing.
-		options = append(options, parquet.WithStatsFor(column.Name, column.Required),
-			parquet.WithDictionaryFor(column.Name, column.Type == schema.Text && !column.Unique))
-	}
-	return plain(options...)
 }
 
 // parquetSchema stands in for pqarrow.ToParquet, whose package would link gRPC into every gateway.

@@ -176,9 +176,13 @@ func Of(family schema.Family, records []*schema.Record) *Table {
 
 // usedColumns leaves out the columns that are NULL in every record.
 func usedColumns(columns []*schema.Column, records []*schema.Record) []*schema.Column {
-	return slices.DeleteFunc(slices.Clone(columns), func(column *schema.Column) bool {
-		return !column.Required && !slices.ContainsFunc(records, func(r *schema.Record) bool { return !column.IsNull(r) })
-	})
+	unused := slices.Clone(columns)
+	for batch := range slices.Chunk(records, rowsAtOnce) {
+		unused = slices.DeleteFunc(unused, func(column *schema.Column) bool {
+			return slices.ContainsFunc(batch, func(r *schema.Record) bool { return !column.IsNull(r) })
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(columns), func(column *schema.Column) bool { return !column.Required && slices.Contains(unused, column) })
 }
 
 // textBuilder stores each distinct value of a column once.

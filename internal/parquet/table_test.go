@@ -35,7 +35,11 @@ func randomRecords(family schema.Family, count int) []*schema.Record {
 
 func TestRecordsComeBackUnchanged(t *testing.T) {
 	for _, family := range schema.Families {
-		for _, count := range []int{0, 1, fewRows, 1500} {
+		counts := []int{0, 1, fewRows, 1500}
+		if family == schema.Rollups { // it has each type of column
+			counts = append(counts, 2*groupRows+1)
+		}
+		for _, count := range counts {
 			records := randomRecords(family, count)
 			data, sum, err := Encode(family.Columns(), records, "a note with "+blankChecksum)
 			require.NoError(t, err)
@@ -43,6 +47,11 @@ func TestRecordsComeBackUnchanged(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, sum, decodedSum)
 			assert.Equal(t, "a note with "+blankChecksum, decoded.Note)
+			require.Equal(t, records, decoded.Records())
+			mixed, err := EncodeMixed(records, "")
+			require.NoError(t, err)
+			decoded, _, err = Decode(mixed, "")
+			require.NoError(t, err)
 			require.Equal(t, records, decoded.Records())
 			require.Equal(t, records, Of(family, records).Records())
 

@@ -1,0 +1,89 @@
+package parquet
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// layout is how a file's columns are encoded.
+type layout []parquet.WriterProperty
+
+const (
+	// Below fewRows, dictionaries, statistics and compression cost more than they save.
+	fewRows = 32
+	// pageBytes is small, because every column of a row group has a page in memory at once.
+	pageBytes = 128 << 10
+	// groupRows is what a reader decodes to get one row. Half as many are read no faster, and take 5% more bytes.
+	groupRows = 8192
+	// maxStatisticBytes keeps long names out of the footer.
+	maxStatisticBytes = 256
+)
+
+func plain() layout {
+	return layout{parquet.WithDictionaryDefault(false), parquet.WithStats(false), parquet.WithDataPageSize(pageBytes)}
+}
+
+// quick is for a file that is only ever read whole.
+func quick(columns []*schema.Column) layout {
+	l := append(plain(), parquet.WithMaxRowGroupLength(groupRows))
+	for _, column := range columns {
+		l = append(l, parquet.WithDictionaryFor(column.Name, column.Type == schema.Text && !column.Unique))
+	}
+	return l
+}
+
+// compact makes a small file, whose statistics let a reader skip row groups.
+func compact(columns []*schema.Column) layout {
+	l := append(plain(), parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1), parquet.WithMaxStatsSize(maxStatisticBytes))
+	for _, column := range columns {
+		l = append(l, parquet.WithStatsFor(column.Name, !column.Unique)) // the least and greatest of random ids rule nothing out
+		switch {
+		case column.Unique: // with no lengths between them, the digits of ids compress to about four bits each
+			l = append(l, parquet.WithEncodingFor(column.Name, parquet.Encodings.DeltaLengthByteArray))
+		case column.Type == schema.Timestamp || slices.Contains(rising, column.Name):
+			l = append(l, parquet.WithEncodingFor(column.Name, parquet.Encodings.DeltaBinaryPacked))
+		default:
+			l = append(l, parquet.WithDictionaryFor(column.Name, true))
+		}
+	}
+	return l
+}
+
+// rising names the numbers that differ little from one row to the next.
+var rising = []string{"sequence", "source_sequence", "start_sequence", "erased_sequence"}
+
+// lookedUp names the columns in which queries look for a value that few rows have.
+var lookedUp = []string{"run_id", "session_key", "session_id", "context_id", "execution_id", "tool_name"}
+
+// indexed is [compact] in small row groups, with Bloom filters that are sized for the records.
+func indexed(columns []*schema.Column, records []*schema.Record) layout {
+	l := append(compact(columns), parquet.WithMaxRowGroupLength(groupRows))
+	for _, column := range columns {
+		if !slices.Contains(lookedUp, column.Name) {
+			continue
+		}
+		if values := mostValues(column, records); values > 0 {
+			l = append(l, parquet.WithBloomFilterEnabledFor(column.Name, true), parquet.WithBloomFilterNDVFor(column.Name, int64(values)))
+		}
+	}
+	return l
+}
+
+// mostValues counts the distinct values in the row group that has most.
+func mostValues(column *schema.Column, records []*schema.Record) (most int) {
+	values := map[string]struct{}{}
+	for group := range slices.Chunk(records, groupRows) {
+		for _, r := range group {
+			if value := column.Text(r); value != "" {
+				values[value] = struct{}{}
+			}
+		}
+		most = max(most, len(values))
+		clear(values)
+	}
+	return most
+}

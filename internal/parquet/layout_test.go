@@ -1,0 +1,50 @@
+package parquet
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+func TestStatisticsAndBloomFiltersTellTheRowGroupsApart(t *testing.T) {
+	const groups = 3
+	records := make([]*schema.Record, groups*groupRows)
+	for i := range records {
+		records[i] = &schema.Record{Family: schema.Activity, Event: schema.Event{Sequence: int64(i + 1), RunID: fmt.Sprint("run-", i/8)}}
+	}
+	data, _, err := Encode(schema.Activity.Columns(), records, "")
+	require.NoError(t, err)
+	in, err := file.NewParquetReader(bytes.NewReader(data))
+	require.NoError(t, err)
+	require.Equal(t, groups, in.NumRowGroups())
+	for group := range groups {
+		sequences, err := in.MetaData().RowGroup(group).ColumnChunk(in.MetaData().Schema.ColumnIndexByName("sequence"))
+		require.NoError(t, err)
+		statistics, err := sequences.Statistics()
+		require.NoError(t, err)
+		assert.EqualValues(t, group*groupRows+1, statistics.(*metadata.Int64Statistics).Min())
+		assert.EqualValues(t, (group+1)*groupRows, statistics.(*metadata.Int64Statistics).Max())
+
+		filters, err := in.GetBloomFilterReader().RowGroup(group)
+		require.NoError(t, err)
+		filter, err := filters.GetColumnBloomFilter(in.MetaData().Schema.ColumnIndexByName("run_id"))
+		require.NoError(t, err)
+		runs, mistaken := metadata.TypedBloomFilter[parquet.ByteArray]{BloomFilter: filter}, 0
+		for i, r := range records {
+			if found := runs.Check(parquet.ByteArray(r.RunID)); i/groupRows == group {
+				require.True(t, found)
+			} else if found {
+				mistaken++
+			}
+		}
+		assert.Less(t, mistaken, len(records)/50)
+	}
+}
