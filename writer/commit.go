@@ -14,7 +14,7 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Records wait this long for company, so that a trickle does not cost a commit each.
+// Queued records wait this long for others, so that a trickle does not cost a commit each.
 const (
 	bucketLinger = time.Second
 	folderLinger = 100 * time.Millisecond
@@ -23,13 +23,11 @@ const (
 // committer is the one goroutine that moves records from the queue to the ledger.
 type committer struct {
 	*Writer
-	// notice tells of dropped records. It keeps its id across attempts, so that it is stored once.
+	// notice is the admin record that counts dropped records. It keeps its id across attempts, so that it is stored once.
 	notice *schema.Record
 	// outage lasts from a failure until a record is stored.
 	outage retry.Outage
-	// records is reused by each commit.
-	records []schema.Record
-	// compacting is held during upkeep, and ahead counts the records committed since that began.
+	// compacting is held during a compaction, and ahead counts the records committed since that began.
 	compacting sync.Mutex
 	ahead      int
 }
@@ -93,41 +91,41 @@ func (c *committer) commit(ctx context.Context) error {
 		}
 		return err
 	}
-	var told int64
+	var reported int64
 	if c.notice != nil {
-		told, c.notice = *c.notice.Count, nil
+		reported, c.notice = *c.notice.Count, nil
 	}
-	c.queue.settle(g, wrote, told)
+	c.queue.settle(g, wrote, reported)
 	if wrote {
 		c.outage.Observe(nil)
 	}
 	flushes := slices.DeleteFunc(g.requests, func(r *request) bool { return !r.flush })
-	c.upkeep(ctx, len(flushes) > 0)
+	c.compact(ctx, len(flushes) > 0)
 	for _, r := range flushes {
 		r.done <- nil
 	}
 	return nil
 }
 
-// mostAhead is how many records may be committed during one fold. They are all in memory until the next.
+// mostAhead is how many records may be committed during one compaction. They stay in memory until the next.
 const mostAhead = ledger.MaxBatch
 
-// upkeep lets the ledger fold beside the commits that follow, unless a flush must see that finished.
-func (c *committer) upkeep(ctx context.Context, finish bool) {
-	if finish || c.ahead > mostAhead {
+// compact starts a compaction if one is due. It runs beside the commits that follow, unless wait is set.
+func (c *committer) compact(ctx context.Context, wait bool) {
+	if wait || c.ahead > mostAhead {
 		c.compacting.Lock()
 	} else if !c.compacting.TryLock() {
 		return
 	}
 	c.ahead = 0
-	fold := func() {
+	run := func() {
 		defer c.compacting.Unlock()
 		c.warn(ctx, "a checkpoint failed", c.ledger.CompactIfDue(ctx))
 	}
-	if finish {
-		fold()
+	if wait {
+		run()
 	} else {
-		c.committing.Go(fold)
+		c.committing.Go(run)
 	}
 }
 
@@ -144,7 +142,7 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 			return false
 		}
 		// A record that was queued just before a rotation is kept: its key is still on the ring.
-		if e.refusal = keys.vouchFor(e.key); e.refusal == nil {
+		if e.refusal = keys.check(e.key); e.refusal == nil {
 			batch.KeyID = keys.current.ID()
 		}
 		return e.refusal != nil
@@ -154,15 +152,14 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 			maps.Copy(batch.Positions, r.positions)
 		}
 	}
-	c.records = slices.Grow(c.records[:0], len(entries)+1)
-	defer func() { clear(c.records) }()
+	batch.Records = make([]schema.Record, 0, len(entries)+1)
 	for _, e := range entries {
-		c.records = append(c.records, e.Record)
+		batch.Records = append(batch.Records, e.Record)
 	}
 	if c.notice != nil {
-		c.records = append(c.records, *c.notice)
+		batch.Records = append(batch.Records, *c.notice)
 	}
-	if batch.Records = c.records; len(batch.Records)+len(batch.Positions) == 0 {
+	if len(batch.Records)+len(batch.Positions) == 0 {
 		return false, nil
 	}
 	outcomes, err := c.ledger.Append(ctx, batch)

@@ -45,7 +45,7 @@ func (e *entry) identify(former string, stated schema.Millis, key *pseudonym.Key
 		former, e.RunID, string(e.Action), string(e.Status), strconv.FormatInt(e.SourceSequence, 10), duration,
 		e.AgentID, e.SessionKey, e.SessionID, e.ToolName, e.ToolCallID, e.Channel, e.Subject, string(e.Outcome), e.ReasonCode, e.ContextID)
 	id := deriveID(key, append(fields, platformIDs...)...)
-	binary.BigEndian.PutUint32(id[12:], uint32(stated/1000)) //nolint:gosec // only a difference matters
+	binary.BigEndian.PutUint32(id[12:], uint32(stated/1000)) //nolint:gosec // times are only compared, so wrapping does no harm
 	e.EventID, e.FormerID = id.String(), former
 }
 

@@ -56,8 +56,8 @@ func loadRing(config *Config, create bool) (pseudonym.Ring, error) {
 	return file.Load()
 }
 
-// vouchFor returns an error unless the key is one of the ledger's.
-func (k *keys) vouchFor(key *pseudonym.Key) error {
+// check returns an error unless the key is one of the ledger's.
+func (k *keys) check(key *pseudonym.Key) error {
 	if k.err == nil && k.ring.Find(key.ID()) == nil {
 		return ErrWrongKey
 	}

@@ -16,7 +16,9 @@ func (in Exported) redact(_ *Writer, e *entry) error {
 	var c schema.Check
 	c.That(in.SchemaVersion == 0 || in.SchemaVersion == 1, "schemaVersion", "must be 1")
 	schema.OneOf(&c, "redaction", in.Redaction, "", "metadata_only")
-	e.adopt(&schema.Record{Event: schema.Event(in)})
+	origin := e.Origin
+	e.Event = schema.Event(in)
+	e.adopt(origin)
 	e.mirrored = in.Redaction != ""
 	return c.Err()
 }
@@ -28,7 +30,9 @@ func (in Exported) redact(_ *Writer, e *entry) error {
 type Mirrored schema.Record
 
 func (in Mirrored) redact(_ *Writer, e *entry) error {
-	e.adopt((*schema.Record)(&in))
+	origin := e.Origin
+	e.Record = schema.Record(in)
+	e.adopt(origin)
 	e.mirrored = true
 	if e.EventID == "" {
 		e.identify(formerID(&e.Record, e.RunID), e.OccurredAt, nil)
@@ -38,11 +42,11 @@ func (in Mirrored) redact(_ *Writer, e *entry) error {
 	return c.Err()
 }
 
-func (e *entry) adopt(r *schema.Record) {
-	r.Origin, r.Sequence = cmp.Or(r.Origin, e.Origin), 0
-	r.DurationMs, r.ResultCount = clone(r.DurationMs), clone(r.ResultCount)
-	r.Complete()
-	e.Record = *r
+// adopt completes a record that was copied whole. Its own origin wins over the given one.
+func (e *entry) adopt(origin string) {
+	e.Origin, e.Sequence = cmp.Or(e.Origin, origin), 0
+	e.DurationMs, e.ResultCount = clone(e.DurationMs), clone(e.ResultCount)
+	e.Complete()
 }
 
 // Position is the point from which a follower resumes. [Writer.Append] commits

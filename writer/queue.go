@@ -17,7 +17,7 @@ const partSize = ledger.MaxBatch - 1
 type request struct {
 	entries   []*entry
 	positions map[string]string
-	// flush waits out failures, and waits for the upkeep after its commit.
+	// flush marks a Flush, which outlasts failed commits and also waits for the compaction after its own.
 	flush bool
 	// after is how many entries Record had queued before this request, all of which go first.
 	after int64
@@ -34,7 +34,7 @@ func newFlush() *request { return &request{flush: true, done: make(chan error, 1
 type group struct {
 	recorded []*entry
 	requests []*request
-	// drops is how many dropped records no commit has told of.
+	// drops is how many dropped records no admin record counts yet.
 	drops int64
 }
 
@@ -108,7 +108,7 @@ func (q *queue) submit(r *request) error {
 	if q.closed {
 		return ErrClosed
 	}
-	q.enlist(r)
+	q.enqueue(r)
 	return nil
 }
 
@@ -120,12 +120,12 @@ func (q *queue) close() (wasOpen bool) {
 	return wasOpen
 }
 
-// drain waits until a closed queue is empty and every drop has been told of.
+// drain waits until a closed queue is empty and every drop is counted in an admin record.
 func (q *queue) drain(ctx context.Context) error {
 	for {
 		last := newFlush()
 		q.mu.Lock()
-		q.enlist(last)
+		q.enqueue(last)
 		q.mu.Unlock()
 		if err := q.wait(ctx, last); err != nil {
 			return err
@@ -136,7 +136,7 @@ func (q *queue) drain(ctx context.Context) error {
 	}
 }
 
-func (q *queue) enlist(r *request) {
+func (q *queue) enqueue(r *request) {
 	r.after = q.settled + int64(len(q.recorded))
 	q.requests = append(q.requests, r)
 	q.accept(len(r.entries))
@@ -183,7 +183,7 @@ func (q *queue) state() (work, urgent bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	select {
-	case <-q.hurry: // urgent says the same
+	case <-q.hurry: // a signal that is left over would cut the next pause short
 	default:
 	}
 	urgent = len(q.requests) > 0 || len(q.recorded) >= q.burst()
@@ -206,11 +206,11 @@ func (q *queue) take() group {
 	return g
 }
 
-// settle removes a committed group, whose commit told of some drops, and answers its Appends.
-func (q *queue) settle(g group, wrote bool, told int64) {
+// settle removes a committed group and answers its Appends. Reported is how many drops its commit recorded.
+func (q *queue) settle(g group, wrote bool, reported int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.failure, q.committed, q.drops = nil, q.committed || wrote, q.drops-told
+	q.failure, q.committed, q.drops = nil, q.committed || wrote, q.drops-reported
 	for i, e := range g.recorded {
 		if e.refusal != nil {
 			q.stats.Pending--

@@ -13,7 +13,7 @@ import (
 )
 
 // A gateway may pass on whatever a model gave as a tool's name, so only what has the form of a name is stored.
-// Where a name and content have the same form, the name is given up.
+// A name that looks like content is not stored.
 
 const (
 	maxNameLength = 128
@@ -51,7 +51,7 @@ func hasNameCharacters(name string) bool {
 			return false
 		case unicode.IsLetter(r):
 			room, named = mostMarks, true
-		case unicode.IsDigit(r) || strings.ContainsRune(separators+" ·・་", r): // the last three part words or syllables
+		case unicode.IsDigit(r) || strings.ContainsRune(separators+" ·・་", r): // the last three separate words or syllables
 			room = 0
 		case room > 0 && unicode.IsMark(r):
 			room--

@@ -54,7 +54,7 @@ func Open(ctx context.Context, config Config) (*Writer, error) {
 		queue:   newQueue(config.QueueSize),
 		closing: make(chan struct{}), maintained: make(chan struct{}),
 	}
-	w.config.Now = w.ledger.Now // which a wrong clock does not mislead
+	w.config.Now = w.ledger.Now // the store's clock takes over from one that is wrong
 	if err := w.ledger.Prepare(ctx); err != nil {
 		return nil, err
 	}

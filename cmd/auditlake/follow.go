@@ -35,10 +35,7 @@ func newFollowCommand() *cobra.Command {
 		Example: `  auditlake follow --store s3://audit/prod --sqlite ~/.openclaw/state/openclaw.sqlite
   OPENCLAW_GATEWAY_TOKEN=… auditlake follow --store ledger --gateway ws://127.0.0.1:18789 --once`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			aimForHeap(writingHeap)
-			return f.run(command)
-		},
+		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	command.Flags().BoolVar(&f.once, "once", false, "mirror what is there now, print the counts and exit")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the counts as JSON")

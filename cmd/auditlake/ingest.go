@@ -36,7 +36,6 @@ Bad records are named and skipped, and make the exit code 1. Running it twice ad
 			if err != nil {
 				return err
 			}
-			aimForHeap(writingHeap)
 			sink, closeSink, err := openSink(command, s)
 			if err != nil {
 				return err

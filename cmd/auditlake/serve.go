@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -89,5 +91,12 @@ func announce(command *cobra.Command, url, madeToken string) {
 		fmt.Fprintf(out, "OpenClaw:  OPENCLAW_GATEWAY_URL=ws%s OPENCLAW_GATEWAY_TOKEN=%s openclaw audit\n", url[len("http"):], madeToken)
 	} else {
 		fmt.Fprintf(out, "Web page:  %s/ (sign in with the read token)\n", url)
+	}
+}
+
+// collectOften keeps a server close to the size of its cache, which holds few pointers and so is cheap to collect around.
+func collectOften() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
 	}
 }

@@ -19,8 +19,8 @@ import (
 )
 
 // Scratch is where a [Folder] writes an object before giving it its name. A
-// crash can leave a file there, which is listed so that upkeep can remove it.
-// CompactIfDue removes whatever is under this name, so it must be one that nobody else uses.
+// crash can leave a file there, which is listed so that maintenance can remove it.
+// Maintenance removes whatever is under this name, so it must be one that nobody else uses.
 const Scratch = ".auditlake-tmp/"
 
 const swapLock = ".lock"

@@ -86,11 +86,11 @@ func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastRe
 // option sets up one request of the SDK.
 type option = func(*s3.Options)
 
-// call runs a request, and again after a stall or a fleeting fault.
+// call runs a request, and again after a stall or a transient fault.
 func (b *bucket) call(ctx context.Context, request func(watched option) error) error {
 	heard, stalls := b.transport.heard.Load(), 0
-	// What ends the call at once is passed as its result: it need not be permanent for the caller.
-	final, err := retry.Call(ctx, b.limit, func() (final, fleeting error) {
+	// An error that ends the retries is passed as their result, not marked permanent, since the caller may still try again later.
+	final, err := retry.Call(ctx, b.limit, func() (final, transient error) {
 		try := &attempt{transport: b.transport, patience: patience[stalls]}
 		err := request(func(o *s3.Options) { o.HTTPClient = try })
 		switch {
@@ -103,7 +103,7 @@ func (b *bucket) call(ctx context.Context, request func(watched option) error) e
 			}
 		case isExpired(err):
 			b.credentials.renew(ctx)
-		case ctx.Err() == nil && !isFleeting(err):
+		case ctx.Err() == nil && !isTransient(err):
 			return err, nil
 		}
 		return nil, err

@@ -23,8 +23,8 @@ func isExpired(err error) bool {
 	return code == "ExpiredToken" || code == "TokenRefreshRequired"
 }
 
-// isFleeting reports whether the same request may succeed a moment later.
-func isFleeting(err error) bool {
+// isTransient reports whether the same request may succeed a moment later.
+func isTransient(err error) bool {
 	switch errorCode(err) {
 	case "ConditionalRequestConflict", "OperationAborted", // a conditional write overlapped another
 		"RequestTimeTooSkewed", // the next request is signed with the store's time

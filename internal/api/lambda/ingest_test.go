@@ -128,7 +128,7 @@ func TestCheckpointsEndBeforeTheAnswer(t *testing.T) {
 			return
 		}
 	}
-	t.Fatal("the function never folded the log")
+	t.Fatal("the function never compacted the log")
 }
 
 func countedRequests(t *testing.T, output string) (total int64) {

@@ -74,7 +74,7 @@ func (e *exchange) read(body io.Reader) error {
 func (e *exchange) grow() bool {
 	size := int64(2 * len(e.request))
 	if size >= rpc.MaxFrameBytes {
-		size = rpc.MaxFrameBytes + 1 // the spare byte shows a frame to be too large
+		size = rpc.MaxFrameBytes + 1 // the extra byte shows a frame to be too large
 	}
 	if !e.capacity.largeBytes.TryAcquire(size - e.reserved) {
 		return false
@@ -111,7 +111,7 @@ func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []rpc
 	var outcome telemetry.Outcome
 	e.answer, outcome = handler.Handle(streaming, e.answer, e.request, scopes, traceparent)
 	if pieces == nil {
-		e.startSending(e.answer) // without room, a short answer still goes out in the place of its call
+		e.startSending(e.answer) // if that fails, a short answer is still sent, and counts as a call until then
 		return reply.whole(e.answer, outcome)
 	}
 	if outcome != telemetry.OutcomeOK {
@@ -123,7 +123,7 @@ func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []rpc
 	return pieces.Close()
 }
 
-// startSending trades the place of a call for room for its answer's buffer, so that slow readers keep no other call out.
+// startSending moves a call from the limit on calls to the limit on answers' bytes, so that slow readers keep no other call out.
 func (e *exchange) startSending(buffer []byte) bool {
 	if !e.capacity.answerBytes.TryAcquire(int64(cap(buffer))) {
 		return false

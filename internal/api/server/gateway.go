@@ -20,7 +20,7 @@ import (
 // closeWait is how long a client has to answer a close frame.
 const closeWait = 250 * time.Millisecond
 
-// unwatched spares the callback that the library registers for each read and write whose context can end.
+// unwatched is for reads and writes that end when the connection is closed. A context that can end would cost each a callback.
 var unwatched = context.Background()
 
 // gateway serves the WebSockets of one listener.

@@ -45,8 +45,8 @@ func (c *connection) close() { _ = c.db.Close() } // nothing was written
 
 func (c *connection) has(table string) bool { return c.layout[table] != nil }
 
-// inspect looks at the layout and the ends of the tables at one instant. No row up to
-// those ends can then lack a table that was made later, or precede its context.
+// inspect reads the layout and each table's last rowid in one transaction. The rows up to
+// those rowids then refer only to tables and contexts that the pass can see.
 func (c *connection) inspect() error {
 	tx, err := c.db.Begin()
 	if err != nil {

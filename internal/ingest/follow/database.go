@@ -13,14 +13,14 @@ import (
 )
 
 // A database whose files look unchanged is read once more, since a commit becomes
-// visible only after its bytes are written, and then on every so many looks.
+// visible only after its bytes are written, and after that only now and then.
 const looksPerRead = 60
 
 // Database is OpenClaw's state/openclaw.sqlite as a [Source].
 //
 // It is open only during a pass. A connection that stayed would keep a stopping
-// gateway from folding its write-ahead log into the file, and a file that was
-// then copied or replaced would be parted from its log.
+// gateway from checkpointing its write-ahead log, and a file that was
+// then copied or replaced would lack the rows in that log.
 type Database struct {
 	path string
 	// files are the database and its log at the last pass, and unchanged counts the looks that have found them so since.
@@ -124,7 +124,7 @@ func tail(ctx context.Context, p *pass, c *connection, t *table) error {
 			anchored, settled = false, true
 			continue
 		}
-		// The mark stays before a row that can still change, and those after it are read again.
+		// The mark stops before a row that can still change, so the next pass reads that row and those after it again.
 		for _, r := range rows {
 			if err := t.add(ctx, p, r); err != nil {
 				return err

@@ -61,7 +61,7 @@ type Follower struct {
 	// reader is a second handle on the writer's ledger.
 	reader *ledger.Ledger
 
-	// marks cover every row that has been handed on for a commit, and position is their text as last handed on.
+	// marks say how far each table has been read, and position is their text as it was last sent for a commit.
 	marks    marks
 	position string
 	report   Report

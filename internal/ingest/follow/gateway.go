@@ -47,7 +47,7 @@ func (*Gateway) kind() string { return "gateway" }
 func (g *Gateway) read(ctx context.Context, p *pass) error {
 	err := g.readEither(ctx, p)
 	if failure, ok := errors.AsType[refusal](err); ok && failure.Unavailable() {
-		return errors.New(err.Error()) // OpenClaw does not mark every passing fault as retryable
+		return errors.New(err.Error()) // OpenClaw does not mark every transient fault as retryable
 	}
 	return err
 }
@@ -94,7 +94,7 @@ func (g *Gateway) readWith(ctx context.Context, p *pass, method string) error {
 	return nil
 }
 
-// collect returns the events that are newer than a mark, newest first. If it has not reached the mark, those are all.
+// collect returns the events that are newer than a mark, newest first. If it never finds the mark, it returns every event.
 func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlog []*row, reached bool, err error) {
 	params, below := schema.LegacyListParams{Limit: firstPageLimit}, int64(math.MaxInt64)
 	for len(backlog) <= maxBacklog {
@@ -126,7 +126,7 @@ func (g *Gateway) collect(ctx context.Context, method string, last mark) (backlo
 	return nil, false, retry.Permanent(fmt.Errorf("%s has more than %d events to catch up on: load them with auditlake ingest", method, maxBacklog))
 }
 
-// decodeEvent keeps the members that it knows. Of an event that it cannot read, it keeps what makes a mark.
+// decodeEvent keeps the members that it knows. Of an event that it cannot read, it keeps the sequence and the id.
 func decodeEvent(text jsontext.Value) *row {
 	r := &row{Record: schema.Record{Family: schema.Activity}}
 	if err := json.Unmarshal(text, &r.Event, schema.Lenient); err != nil {

@@ -15,7 +15,8 @@ import (
 
 const ownerBindings = "execution_owner_lifecycle_bindings"
 
-// lifecycles lists the tables of owners. Their rows change in place, so every pass reads those that are bound to an execution.
+// lifecycles lists the tables of owners: the scheduled runs, tasks and flows that executions belong to.
+// Their rows change in place, so every pass reads those that are bound to an execution.
 var lifecycles = []*table{
 	ownerTable(schema.KindCron, "cron_run_receipts", "t.receipt_id", "t.started_at_ms"),
 	ownerTable(schema.KindTask, "task_runs", "t.task_id", "t.created_at"),
@@ -63,7 +64,7 @@ type owners struct {
 	cutoff schema.Millis
 }
 
-// read adds a record for each owner of which the source says something else than the ledger.
+// read adds a record for each owner whose state in the source differs from the ledger's newest record of it.
 func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
 	if !c.has(ownerBindings) {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// mark is the last row of a table that needs no further look. A number alone
+// mark is the row of a table up to which everything is mirrored. A number alone
 // would not do: rowids are reused, and a new database counts from 1 again.
 type mark struct {
 	row int64
