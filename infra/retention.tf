@@ -1,5 +1,6 @@
 # retention_days sets the ledger's policy and the lifecycle rules. The ledger keeps what a shorter policy hides for a week,
-# so the rules must keep it too. To know how long that is, each plan reads what the last one left in the policy's metadata.
+# so the rules must keep it too. A plan cannot refer to an earlier value of a variable, so each apply leaves in the policy's
+# metadata its retention, the days of its rules, and when the retention last changed.
 
 locals {
   policy_key = "${local.ledger_prefix}policy.json"
@@ -19,7 +20,7 @@ locals {
     data.aws_s3_object.last_policy.metadata,
   )
 
-  # The ledger's week, and a day for it to take the policy up.
+  # The ledger's week, and a day for maintenance to take the policy up. Until that has passed, the rules do not shorten.
   hold           = "${8 * 24}h"
   holding        = timecmp(plantimestamp(), timeadd(local.last.changed, local.hold)) < 0
   lifecycle_days = max(var.retention_days, local.holding ? local.last.lifecycle : local.last.retention)
@@ -72,7 +73,7 @@ check "lifecycle_rules_follow_the_retention" {
   assert {
     condition     = local.lifecycle_days == var.retention_days
     error_message = <<-TEXT
-      retention_days is ${var.retention_days}, and the ledger may hold older records. If that is a mistake, restore it within a week.
+      retention_days is ${var.retention_days}. Any older records are hidden, and deleted a week after the change unless you restore it.
       The lifecycle rules stay at ${local.lifecycle_days} days until you apply again, 8 days or more after the change.
     TEXT
   }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,7 +19,6 @@ import (
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/parquet"
-	"github.com/auditlake/auditlake/localstack/stack"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -33,11 +33,11 @@ const (
 // expiry holds the days of each lifecycle rule, by its folder under the ledger's root.
 type expiry map[string]int
 
-// expiryOf asks the bucket of a deployment for its rules.
-func expiryOf(t *testing.T, s *stack.Stack) expiry {
+// expiryOf asks the bucket of a store for its rules.
+func expiryOf(t *testing.T, store string) expiry {
 	t.Helper()
-	bucket, root := locate(s)
-	configuration, err := s3Client(s).GetBucketLifecycleConfiguration(t.Context(), &s3.GetBucketLifecycleConfigurationInput{Bucket: &bucket})
+	bucket, root := locate(store)
+	configuration, err := s3Client().GetBucketLifecycleConfiguration(t.Context(), &s3.GetBucketLifecycleConfigurationInput{Bucket: &bucket})
 	require.NoError(t, err)
 	rules := expiry{}
 	for _, rule := range configuration.Rules {
@@ -49,6 +49,18 @@ func expiryOf(t *testing.T, s *stack.Stack) expiry {
 		}
 	}
 	return rules
+}
+
+// deployedPolicy returns the policy.json that the module wrote.
+func deployedPolicy(t *testing.T) []byte {
+	t.Helper()
+	bucket, root := locate(deployed.Module().Store)
+	object, err := s3Client().GetObject(t.Context(), &s3.GetObjectInput{Bucket: &bucket, Key: new(root + "policy.json")})
+	require.NoError(t, err)
+	defer object.Body.Close()
+	content, err := io.ReadAll(object.Body)
+	require.NoError(t, err)
+	return content
 }
 
 // due is when S3 may delete an object: its days after its creation, rounded up to midnight UTC.
@@ -73,7 +85,7 @@ type scenario struct {
 }
 
 func TestEveryExpiringFamilyHasTheSameRule(t *testing.T) {
-	rules := expiryOf(t, deployed)
+	rules := expiryOf(t, deployed.Module().Store)
 	for _, family := range schema.Families {
 		days, expires := rules[string(family)+"/"]
 		require.Equal(t, family.Expires(), expires, family)
@@ -85,10 +97,9 @@ func TestEveryExpiringFamilyHasTheSameRule(t *testing.T) {
 
 func TestLifecycleRulesOverNinetyDays(t *testing.T) {
 	t.Parallel()
-	rules := expiryOf(t, deployed)
+	rules := expiryOf(t, deployed.Module().Store)
 	policies := map[string]policy{"gateway": managedPolicy(t, "gateway"), "maintenance": managedPolicy(t, "maintenance")}
-	retentionPolicy, err := openStore(t, deployed).Get(t.Context(), "policy.json")
-	require.NoError(t, err)
+	retentionPolicy := deployedPolicy(t)
 	for name, s := range map[string]scenario{
 		"maintained":                      {writingDays: 90, maintained: true},
 		"never maintained":                {writingDays: 90},

@@ -21,7 +21,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/localstack/stack"
 )
 
@@ -35,16 +34,6 @@ func TestMain(m *testing.M) {
 	stop, err := up()
 	if err != nil {
 		log.Fatal(err)
-	}
-	// The stores that tests open in this process must reach the stack, and nothing else.
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
-			os.Unsetenv(name)
-		}
-	}
-	for _, variable := range append(stack.AWSVariables(deployed.Endpoint), "AWS_CONFIG_FILE="+os.DevNull, "AWS_SHARED_CREDENTIALS_FILE="+os.DevNull) {
-		name, value, _ := strings.Cut(variable, "=")
-		os.Setenv(name, value)
 	}
 	m.Run()
 	if err := stop(); err != nil {
@@ -99,19 +88,12 @@ func secret(t *testing.T, name string) string {
 	return value
 }
 
-// locate returns a deployment's bucket, and the prefix of its ledger.
-func locate(s *stack.Stack) (bucket, root string) {
-	bucket, root, _ = strings.Cut(strings.TrimPrefix(s.Module().Store, "s3://"), "/")
+// locate returns a store's bucket, and the prefix of its ledger.
+func locate(store string) (bucket, root string) {
+	bucket, root, _ = strings.Cut(strings.TrimPrefix(store, "s3://"), "/")
 	return bucket, root + "/"
 }
 
-func s3Client(s *stack.Stack) *s3.Client {
-	return s3.NewFromConfig(s.AWS(), func(o *s3.Options) { o.UsePathStyle = true })
-}
-
-func openStore(t *testing.T, s *stack.Stack) objstore.Store {
-	t.Helper()
-	store, err := objstore.Open(t.Context(), s.Module().Store)
-	require.NoError(t, err)
-	return store
+func s3Client() *s3.Client {
+	return s3.NewFromConfig(deployed.AWS(), func(o *s3.Options) { o.UsePathStyle = true })
 }

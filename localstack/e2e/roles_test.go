@@ -19,11 +19,11 @@ import (
 	"github.com/auditlake/auditlake/writer"
 )
 
-// auditlake runs the command on the module's store, through a guard.
-func auditlake(t *testing.T, g *guard, input string, args ...string) string {
+// auditlake runs the command on the module's store.
+func auditlake(t *testing.T, endpoint, input string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), filepath.Join(deployed.Folder, "bin", "auditlake"), args...)
-	command.Env = append(stack.AWSVariables(g.URL), "HOME="+t.TempDir(), "AUDITLAKE_STORE="+deployed.Module().Store, "AUDITLAKE_MAINTENANCE=publish")
+	command.Env = append(stack.AWSVariables(endpoint), "HOME="+t.TempDir(), "AUDITLAKE_STORE="+deployed.Module().Store, "AUDITLAKE_MAINTENANCE=publish")
 	command.Stdin = strings.NewReader(input)
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -44,7 +44,7 @@ func TestEveryRequestOfEachRoleIsAllowed(t *testing.T) {
 	gateway := newGuard(t, managedPolicy(t, "gateway"))
 	records, err := json.Marshal(runs("gateway-", 1, 50, earlier).Records)
 	require.NoError(t, err)
-	auditlake(t, gateway, string(records), "ingest")
+	auditlake(t, gateway.URL, string(records), "ingest")
 	assert.Equal(t, []string{get, listBucket, create}, gateway.kinds())
 
 	// Enough commits that the function folds the log.
@@ -68,13 +68,13 @@ func TestEveryRequestOfEachRoleIsAllowed(t *testing.T) {
 	assert.Equal(t, []string{remove, get, listBucket, create}, g.kinds())
 
 	operator := newGuard(t, managedPolicy(t, "maintenance"))
-	auditlake(t, operator, "", "erase", "--run", "gateway-7")
-	auditlake(t, operator, "", "verify")
+	auditlake(t, operator.URL, "", "erase", "--run", "gateway-7")
+	auditlake(t, operator.URL, "", "verify")
 	assert.Equal(t, []string{remove, get, listBucket, swap, create}, operator.kinds())
 	assert.Empty(t, list(t, query, schema.LegacyListParams{RunID: "gateway-7"}).Events)
 
 	analyst := newGuard(t, managedPolicy(t, "analyst"))
-	assert.Contains(t, auditlake(t, analyst, "", "sql", "--format", "csv", "select count(*) n from activity where run_id like 'gateway-%'"), "49")
+	assert.Contains(t, auditlake(t, analyst.URL, "", "sql", "--format", "csv", "select count(*) n from activity where run_id like 'gateway-%'"), "49")
 	assert.Equal(t, []string{get, listBucket}, analyst.kinds())
 }
 
@@ -106,7 +106,9 @@ func TestWhatEachRoleMayNotDo(t *testing.T) {
 		anyone = append(anyone, access{Action: "s3:PutObject", Resource: objectARN(key)})
 	}
 	change = append(change, write(objstore.OpSwap, "ledger.json"), write(objstore.OpDelete, "ledger.json"))
-	reader := append([]access{write(objstore.OpCreate, commit), read("key"), read("write_token")}, change...)
+	manifest := write(objstore.OpCreate, "manifests/x")
+	assert.True(t, managedPolicy(t, "gateway").allows(manifest))
+	reader := append([]access{write(objstore.OpCreate, commit), manifest, read("key"), read("write_token")}, change...)
 
 	for name, role := range map[string]struct {
 		policy  policy
