@@ -152,7 +152,7 @@ func printDDL(ctx context.Context, out io.Writer, l *ledger.Ledger, root string,
 	}
 	if err == nil {
 		var ddl string
-		if ddl, err = analyst.DDL(ctx, v, root, times); err == nil {
+		if ddl, err = analyst.DDL(ctx, l, v, root, times); err == nil {
 			_, err = io.WriteString(out, ddl)
 		}
 	}

@@ -3,9 +3,7 @@
 package parquet
 
 import (
-	"math"
 	"slices"
-	"sync"
 
 	"github.com/auditlake/auditlake/schema"
 )
@@ -19,9 +17,6 @@ type Table struct {
 	rows    int
 	texts   []*textColumn
 	numbers []*numberColumn
-
-	timed      sync.Once
-	timesOfDay []uint32
 }
 
 // textColumn has no pointer per value, so the garbage collector need not look at it.
@@ -31,12 +26,7 @@ type textColumn struct {
 	data  string
 	ends  []uint32
 	codes []uint32
-
-	indexed sync.Once
-	words   map[string]wordCount
 }
-
-type wordCount struct{ code, rows uint32 }
 
 type numberColumn struct {
 	*schema.Column
@@ -73,78 +63,23 @@ func (t *Table) Records() []*schema.Record {
 	return pointers
 }
 
-var sequenceColumn, timeColumn = schema.ColumnNamed("sequence"), schema.ColumnNamed("occurred_at")
-
-// Sequences returns the sequence of each row.
-func (t *Table) Sequences() []int64 { return t.required(sequenceColumn) }
-
-// TimesOfDay returns the milliseconds from the start of each row's day to its time.
-func (t *Table) TimesOfDay() []uint32 {
-	t.timed.Do(func() {
-		t.timesOfDay = make([]uint32, t.rows)
-		for i, at := range t.required(timeColumn) {
-			t.timesOfDay[i] = uint32(schema.Millis(at) - schema.Millis(at).Day().Start()) //nolint:gosec // less than a day
-		}
-	})
-	return t.timesOfDay
-}
-
-func (t *Table) required(column *schema.Column) []int64 {
-	for _, numbers := range t.numbers {
-		if numbers.Column == column {
-			return numbers.values
-		}
-	}
-	return nil
-}
-
-// Word is a value as one table codes it.
-type Word struct {
-	// Codes holds each row's code, which is 0 for NULL. It is nil if every row is NULL.
-	Codes []uint32
-	// Code is the value's, and Rows counts the rows that have it.
-	Code uint32
-	Rows int
-}
-
-// Lookup finds a value in the dictionary of a text column that is not unique.
-func (t *Table) Lookup(column *schema.Column, value string) Word {
-	word := Word{Code: math.MaxUint32}
-	for _, texts := range t.texts {
-		if texts.Column == column {
-			texts.indexed.Do(texts.index)
-			if word.Codes = texts.codes; texts.words[value].rows > 0 {
-				word.Code, word.Rows = texts.words[value].code, int(texts.words[value].rows)
-			}
-		}
-	}
-	return word
-}
-
-func (c *textColumn) index() {
-	rows := make([]uint32, len(c.ends))
-	for _, code := range c.codes {
-		rows[code]++
-	}
-	c.words = make(map[string]wordCount, len(c.ends))
-	for code := uint32(1); int(code) < len(c.ends); code++ {
-		c.words[c.data[c.ends[code-1]:c.ends[code]]] = wordCount{code, rows[code]}
-	}
-}
+var sequenceColumn = schema.ColumnNamed("sequence")
 
 // Find returns the first row with at least the sequence, and whether it has that one, in a table that is sorted by it.
 func (t *Table) Find(sequence int64) (row int, found bool) {
-	return slices.BinarySearch(t.Sequences(), sequence)
+	for _, numbers := range t.numbers {
+		if numbers.Column == sequenceColumn {
+			return slices.BinarySearch(numbers.values, sequence)
+		}
+	}
+	return 0, false
 }
 
 // Size estimates the bytes of memory that the table holds.
 func (t *Table) Size() int {
-	size := len(t.Note) + 4*t.rows
+	size := len(t.Note)
 	for _, column := range t.texts {
 		size += len(column.data) + 4*(cap(column.ends)+len(column.codes)) + 120
-		if !column.Unique {
-			size += 40 * len(column.ends) // should it be looked up
-		}
 	}
 	return size + len(t.numbers)*(9*t.rows+64)
 }

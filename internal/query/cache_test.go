@@ -35,7 +35,7 @@ func TestASlowFileHoldsUpOnlyTheQueriesThatNeedIt(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	impatient := make(chan error)
 	go func() {
-		_, err := rpc.Appending(engine.List)(ctx, nil, []byte(old))
+		_, err := rpc.Writing(engine.List)(ctx, nil, []byte(old))
 		impatient <- err
 	}()
 	<-stalled
@@ -54,7 +54,7 @@ func TestALongPageIsSentInPieces(t *testing.T) {
 		records[i] = r.Event(fmt.Sprint(i, strings.Repeat("x", 4000)), 0)
 	}
 	r.Write(records...)
-	page, params := rpc.Appending(engine.List), []byte(`{"limit":500}`)
+	page, params := rpc.Writing(engine.List), []byte(`{"limit":500}`)
 	whole, err := page(t.Context(), nil, params)
 	require.NoError(t, err)
 

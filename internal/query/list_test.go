@@ -1,7 +1,9 @@
 package query_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"testing"
@@ -39,9 +41,9 @@ func list(t *testing.T, engine *query.Engine, params string) (page schema.ListRe
 	t.Helper()
 	var p schema.ListParams
 	assert.NoError(t, schema.ParseParams([]byte(params), &p))
-	answer, err := engine.List(t.Context(), nil, p)
-	assert.NoError(t, err)
-	assert.NoError(t, json.Unmarshal(answer, &page))
+	var answer bytes.Buffer
+	assert.NoError(t, engine.List(t.Context(), &answer, p))
+	assert.NoError(t, json.Unmarshal(answer.Bytes(), &page))
 	return page
 }
 
@@ -81,8 +83,7 @@ func TestADamagedFileGivesAnErrorAndNoShorterAnswer(t *testing.T) {
 	key := r.Keys("activity/")[3]
 	require.NoError(t, r.Store.Delete(t.Context(), key))
 	p := schema.ListParams{LegacyListParams: schema.LegacyListParams{Status: schema.Failed, Limit: 1}}
-	_, err := engine.List(t.Context(), nil, p)
-	require.ErrorContains(t, err, key)
+	require.ErrorContains(t, engine.List(t.Context(), io.Discard, p), key)
 	assert.Len(t, list(t, engine, `{}`).Events, 100, "a query that does not need the file is answered")
 }
 
@@ -90,10 +91,10 @@ func TestTheLegacyListHasNoMessagesAndNoVersion(t *testing.T) {
 	r, engine := month(t)
 	r.Write(r.Message(r.Execution("run", "execution", 0), schema.OutboundFinished, ""), r.Message(r.Execution("run", "execution", 0), schema.OutboundQueued, ""))
 	assert.Equal(t, "outbound_message", list(t, engine, `{"limit":1}`).Events[0].EventType)
-	answer, err := engine.LegacyList(t.Context(), nil, schema.LegacyListParams{Limit: 5})
-	require.NoError(t, err)
-	assert.Equal(t, 5, strings.Count(string(answer), "agent.run.started"))
-	assert.NotRegexp(t, "schemaVersion|eventType|outbound", string(answer))
+	var answer strings.Builder
+	require.NoError(t, engine.LegacyList(t.Context(), &answer, schema.LegacyListParams{Limit: 5}))
+	assert.Equal(t, 5, strings.Count(answer.String(), "agent.run.started"))
+	assert.NotRegexp(t, "schemaVersion|eventType|outbound", answer.String())
 }
 
 func TestQueriesRunBesideWritesAndMaintenance(t *testing.T) {

@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -141,7 +142,7 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 			t.Parallel()
 			m := &model{Rig: ledgertest.New(t), t: t, random: rand.New(rand.NewPCG(seed, 0)), erased: map[int64]bool{}}
 			var engines []*query.Engine
-			for _, memory := range []int64{1 << 30, 1} { // the second drops its cache whenever it reads
+			for _, memory := range []int64{1 << 30, 30_000, 0} { // all rows in a table, about two dozen, and none
 				engine := query.New(m.Open(ledger.Options{}), query.Options{Caps: schema.Caps{Activity: smallCap}, Memory: memory})
 				defer engine.Close()
 				engines = append(engines, engine)
@@ -149,10 +150,10 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 			// One chain of pages is open all the time, while everything else goes on around it.
 			params := m.newParams()
 			read := func() {
-				answer, err := pick(m.random, engines...).Search(t.Context(), nil, params)
-				require.NoError(t, err)
+				var answer bytes.Buffer
+				require.NoError(t, pick(m.random, engines...).Search(t.Context(), &answer, params))
 				var got schema.ListResult
-				require.NoError(t, json.Unmarshal(answer, &got))
+				require.NoError(t, json.Unmarshal(answer.Bytes(), &got))
 				want, next := m.page(params)
 				require.Len(t, got.Events, len(want), "%+v", params)
 				for i, e := range got.Events {

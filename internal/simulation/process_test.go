@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -202,10 +203,11 @@ func (p *process) list(ctx context.Context, cursor int64, limit int) (records []
 	if cursor > 0 {
 		params.Cursor = fmt.Sprint(cursor)
 	}
-	answer, err := p.engine.List(ctx, nil, schema.ListParams{LegacyListParams: params})
+	var answer bytes.Buffer
+	err = p.engine.List(ctx, &answer, schema.ListParams{LegacyListParams: params})
 	var result schema.ListResult
 	if err == nil {
-		err = json.Unmarshal(answer, &result)
+		err = json.Unmarshal(answer.Bytes(), &result)
 	}
 	for _, event := range result.Events {
 		records = append(records, &schema.Record{Family: schema.Activity, Event: event})

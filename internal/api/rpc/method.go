@@ -3,6 +3,7 @@ package rpc
 import (
 	"bytes"
 	"context"
+	"io"
 
 	"github.com/go-json-experiment/json"
 
@@ -22,27 +23,27 @@ type paramsOf[P any] interface {
 	schema.Params
 }
 
-// Appending makes a method of a function that takes normalized parameters and writes its own JSON.
-func Appending[P any, Pointer paramsOf[P]](answer func(ctx context.Context, dst []byte, params P) ([]byte, error)) Method {
+// Writing makes a method of a function that takes normalized parameters and writes its own JSON. A long answer is sent in pieces.
+func Writing[P any, Pointer paramsOf[P]](answer func(ctx context.Context, out io.Writer, params P) error) Method {
 	return func(ctx context.Context, dst, raw []byte) ([]byte, error) {
 		var params P
 		if err := schema.ParseParams(raw, Pointer(&params)); err != nil {
 			return nil, err
 		}
-		return answer(ctx, dst, params)
+		out := &answerWriter{ctx, dst}
+		err := answer(ctx, out, params)
+		return out.dst, err
 	}
 }
 
 // Typed makes a method of a function that takes normalized parameters and returns a value to encode.
 func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, params P) (R, error)) Method {
-	return Appending[P, Pointer](func(ctx context.Context, dst []byte, params P) ([]byte, error) {
+	return Writing[P, Pointer](func(ctx context.Context, out io.Writer, params P) error {
 		result, err := answer(ctx, params)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		out := &answerWriter{ctx, dst}
-		err = json.MarshalWrite(out, result, schema.Lenient)
-		return out.dst, err
+		return json.MarshalWrite(out, result, schema.Lenient)
 	})
 }
 

@@ -7,12 +7,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
+	"github.com/auditlake/auditlake/internal/query/filecache"
 	"github.com/auditlake/auditlake/internal/query/stats"
 )
 
@@ -30,31 +31,26 @@ type Query struct {
 	// Columns describes the result.
 	Columns []Column
 
-	text   string
-	folder *duck.Folder
-	db     *sql.DB
-	conn   *sql.Conn
+	text  string
+	files *filecache.Cache
+	db    *sql.DB
+	conn  *sql.Conn
 }
 
 // Column is a column of a result, with DuckDB's name for its type.
 type Column struct{ Name, Type string }
 
-// Prepare fetches the files of the range that the script may read, and runs all but its last statement. The query must be closed.
+// Prepare fetches the files of the range that the script can touch, and runs all but its last statement. The query must be closed.
 func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.Range) (*Query, error) {
-	folder, err := duck.NewFolder(duck.KeepAll)
-	if err != nil {
-		return nil, err
-	}
-	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes, Spill: filepath.Join(folder.Path, "spill"), SpillBytes: spillBytes})
-	if err != nil {
-		return nil, errors.Join(err, folder.Close())
-	}
-	q := &Query{text: script.query, folder: folder, db: sql.OpenDB(connector)}
-	if q.conn, err = q.db.Conn(ctx); err == nil {
-		err = l.WithView(ctx, func(v *ledger.View) error { return q.createViews(ctx, l, v, script, times) })
-	}
+	q := &Query{text: script.query, files: filecache.New(l, math.MaxInt)} // the views need every file until the end
+	err := q.files.Create()
 	if err == nil {
-		err = q.describe(ctx, script.setup)
+		err = l.WithView(ctx, func(v *ledger.View) error {
+			if err := q.connect(ctx); err != nil {
+				return err
+			}
+			return q.setUp(ctx, &views{l, v, times, q.fetch(v)}, script)
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(explain(ctx, err), q.Close())
@@ -62,13 +58,33 @@ func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.R
 	return q, nil
 }
 
-// Close frees the database and removes the temporary files.
-func (q *Query) Close() (err error) {
+// connect starts a database of the script's own, since that may change any setting.
+func (q *Query) connect(ctx context.Context) error {
+	if err := q.disconnect(); err != nil {
+		return err
+	}
+	connector, err := duck.Open(duck.Options{MemoryBytes: memoryBytes, Spill: filepath.Join(q.files.Folder(), "spill"), SpillBytes: spillBytes})
+	if err != nil {
+		return err
+	}
+	q.db = sql.OpenDB(connector)
+	q.conn, err = q.db.Conn(ctx)
+	return err
+}
+
+func (q *Query) disconnect() (err error) {
 	if q.conn != nil {
 		err = q.conn.Close()
 	}
-	return errors.Join(err, q.db.Close(), q.folder.Close())
+	if q.db != nil {
+		err = errors.Join(err, q.db.Close())
+	}
+	q.conn, q.db = nil, nil
+	return err
 }
+
+// Close frees the database and removes the temporary files.
+func (q *Query) Close() error { return errors.Join(q.disconnect(), q.files.Close()) }
 
 // explain puts the cause in place of DuckDB's own error for a query that was cancelled or has spilled too much.
 func explain(ctx context.Context, err error) error {
@@ -87,45 +103,9 @@ func withoutExcerpt(err error) error {
 	return errors.New(message)
 }
 
-func (q *Query) createViews(ctx context.Context, l *ledger.Ledger, v *ledger.View, script Script, times stats.Range) (err error) {
-	fetch := func(from source) (scan string) {
-		files := stats.Files(l, v, from.parts)
-		slices.Reverse(files) // so that rows come oldest first unless the query orders them
-		if err == nil {
-			err = q.folder.With(ctx, files, func(paths []string) error {
-				scan = scanFiles(paths)
-				return nil
-			})
-		}
-		return scan
-	}
-	ddl := useUTC
-	for _, name := range Views {
-		read := times
-		if !script.mayRead(name) {
-			read = stats.Range{From: 1, To: 0}
-		}
-		query, err := definition(ctx, name, v, read, fetch)
-		if err != nil {
-			return err
-		}
-		if !script.mayRead(name) {
-			// The view is there for SHOW TABLES. A query that reaches it under a computed name must not find it empty,
-			// and the LIMIT keeps its filters from optimizing the error away.
-			refusal := duck.Quote("the view " + name + " is only loaded when the query holds its name")
-			query = "FROM (" + query + ") UNION ALL BY NAME SELECT NULL::DATE AS dt WHERE error(" + refusal + ") LIMIT 1"
-		}
-		ddl += create(name, query)
-	}
-	if err == nil {
-		_, err = q.conn.ExecContext(ctx, ddl)
-	}
-	return err
-}
-
-func (q *Query) describe(ctx context.Context, setup string) error {
+func (q *Query) describe(ctx context.Context, script Script) error {
 	// The query is first prepared as it was written, so that an error points into the user's own text.
-	statement, err := q.conn.PrepareContext(ctx, setup+q.text)
+	statement, err := q.conn.PrepareContext(ctx, script.inPlace())
 	if err != nil {
 		return err
 	}
@@ -135,7 +115,7 @@ func (q *Query) describe(ctx context.Context, setup string) error {
 		return errors.Join(errors.New("the last statement must be a query, such as SELECT, DESCRIBE, SUMMARIZE or SHOW"), withoutExcerpt(err))
 	}
 	defer rows.Close()
-	for rows.Next() {
+	for q.Columns = nil; rows.Next(); {
 		var column Column
 		if err := rows.Scan(&column.Name, &column.Type); err != nil {
 			return err

@@ -19,6 +19,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
+	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/query/analyst"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/internal/query/stats"
@@ -86,10 +87,10 @@ func TestStatsEqualSQLOverTheRawRowsAlsoAfterTheyExpire(t *testing.T) {
 		FROM activity WHERE kind = 'tool_action' GROUP BY ALL ORDER BY ALL`)
 	const counts = "SELECT * EXCLUDE (sequence, records), sum(records) FROM rollups GROUP BY ALL ORDER BY ALL"
 	rollups := ask(t, s, counts)
-	engine := stats.New(s.Ledger, schema.DefaultCaps)
+	engine := query.New(s.Ledger, query.Options{Caps: schema.DefaultCaps})
 	defer engine.Close()
 	for range 2 {
-		result, err := engine.Stats(t.Context(), schema.StatsParams{Bucket: "day", GroupBy: []schema.Dimension{"toolName"}, Filters: schema.Filters{Kind: schema.AnyOf[schema.Kind]{schema.KindToolAction}}})
+		result, err := stats.Run(t.Context(), engine, schema.StatsParams{Bucket: "day", GroupBy: []schema.Dimension{"toolName"}, Filters: schema.Filters{Kind: schema.AnyOf[schema.Kind]{schema.KindToolAction}}})
 		require.NoError(t, err)
 		var figures []string
 		for _, row := range result.Rows {
@@ -178,7 +179,7 @@ func TestDDLGivesTheSameViews(t *testing.T) {
 	require.NoError(t, err)
 	db := sql.OpenDB(connector)
 	defer db.Close()
-	ddl, err := analyst.DDL(t.Context(), v, root+"/", always)
+	ddl, err := analyst.DDL(t.Context(), s.Ledger, v, root+"/", always)
 	require.NoError(t, err)
 	_, err = db.ExecContext(t.Context(), ddl)
 	require.NoError(t, err)

@@ -41,9 +41,19 @@ const format1Finishes = `SELECT * EXCLUDE (depth) REPLACE (
   UNION ALL FROM events WHERE status <> 'started' AND sequence > {last}`
 
 // calls returns the runs or the tool calls that start or finish in a range.
-func calls(ctx context.Context, v *ledger.View, kind schema.Kind, times stats.Range, scan scanner) (string, error) {
+func (vs *views) calls(ctx context.Context, kind schema.Kind, scans needs) (string, error) {
+	v, times := vs.view, vs.times
 	times.From = max(times.From, v.Cutoff())
-	parts, reach, err := v.WithFinishes(ctx, times.From, times.To)
+	var parts []*ledger.Part
+	var reach schema.Millis
+	if len(scans) > 0 {
+		all, from, err := v.WithFinishes(ctx, times.From, times.To)
+		if err != nil {
+			return "", err
+		}
+		parts, reach = scans.choose(all, func(n need, parts []*ledger.Part) []*ledger.Part { return n.paired(parts, v.Format1Sequence()) }), from
+	}
+	events, err := vs.rows(ctx, schema.Activity, stats.RangeOf(&reach, nil), parts)
 	finishes, call := "FROM events WHERE status <> 'started'", ""
 	if slices.ContainsFunc(parts, func(p *ledger.Part) bool { return p.First <= v.Format1Sequence() }) {
 		// DuckDB lets no two windows share a name, even in different views.
@@ -53,6 +63,6 @@ func calls(ctx context.Context, v *ledger.View, kind schema.Kind, times stats.Ra
 	if kind == schema.KindToolAction {
 		call = callColumns
 	}
-	return strings.NewReplacer("{events}", rows(schema.Activity, parts, stats.RangeOf(&reach, nil), scan), "{kind}", duck.Quote(string(kind)),
+	return strings.NewReplacer("{events}", events, "{kind}", duck.Quote(string(kind)),
 		"{finishes}", finishes, "{call}", call, "{range}", fmt.Sprintf("BETWEEN %d AND %d", times.From, times.To)).Replace(joined), err
 }

@@ -106,7 +106,7 @@ func TestACallHasOnePairingWhateverTheOrderOfArrival(t *testing.T) {
 			s.Ledger = ledger.New(s.Store, ledger.Options{Now: s.Clock.Now})
 			assert.ElementsMatch(t, want, ask(t, s, "SELECT "+columns+" FROM tool_calls"), "seed %d", seed)
 			assert.ElementsMatch(t, ask(t, s, "SELECT "+columns+" FROM tool_calls"+finished), ask(t, s, "SELECT "+columns+" FROM activity"+finished), "seed %d", seed)
-			assert.ElementsMatch(t, ask(t, s, fmt.Sprintf(figures, "SELECT *, 1 AS records, "+stats.DurationBucket+" AS duration_bucket_ms FROM activity")),
+			assert.ElementsMatch(t, ask(t, s, fmt.Sprintf(figures, "SELECT *, 1 AS records, "+bucket+" AS duration_bucket_ms FROM activity")),
 				ask(t, s, fmt.Sprintf(figures, "FROM rollups")), "seed %d", seed)
 			verdict, err := s.Verify(t.Context(), nil)
 			require.NoError(t, err)
@@ -131,3 +131,6 @@ func TestARangeDoesNotMakeACallUnfinished(t *testing.T) {
 		assert.Equal(t, []string{fmt.Sprint("failed|", (8 * 24 * time.Hour).Milliseconds())}, lines)
 	}
 }
+
+// bucket keeps the four leading bits of a duration.
+const bucket = "duration_ms - duration_ms % (2 ** greatest(0, floor(log2(duration_ms + 0.5)) - 3))::BIGINT"

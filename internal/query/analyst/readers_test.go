@@ -35,7 +35,7 @@ func TestOtherProgramsReadThePublishedFiles(t *testing.T) {
 	v, err := s.View(t.Context())
 	require.NoError(t, err)
 	for _, view := range analyst.Views {
-		ddl, err := analyst.DDL(t.Context(), v, root, always)
+		ddl, err := analyst.DDL(t.Context(), s.Ledger, v, root, always)
 		require.NoError(t, err)
 		assert.Equal(t, ask(t, s, digest(view)), duckdb(ddl+digest(view)+";"), view)
 	}

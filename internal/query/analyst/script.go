@@ -3,7 +3,6 @@ package analyst
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -36,12 +35,16 @@ func Parse(text string) (script Script, err error) {
 	return Script{text[:start], text[start:end]}, nil
 }
 
-var viewName = regexp.MustCompile(`(?i)\b(?:` + strings.Join(Views, "|") + `)\b`)
+// inPlace returns the query on the line that it has in the script.
+func (s Script) inPlace() string { return strings.Repeat("\n", strings.Count(s.setup, "\n")) + s.query }
 
-// mayRead errs towards yes: a view's name anywhere in the text counts.
-func (s Script) mayRead(view string) bool {
-	named := viewName.FindAllString(s.setup+s.query, -1)
-	return slices.ContainsFunc(named, func(name string) bool {
-		return strings.EqualFold(name, view)
-	})
+// mentions errs towards yes: the word anywhere in the text counts.
+func mentions(text, word string) bool {
+	return regexp.MustCompile(`(?i)\b` + word + `\b`).MatchString(text)
+}
+
+// hasSetup reports whether there is a statement before the query.
+func (s Script) hasSetup() bool {
+	_, err := Parse(s.setup)
+	return err == nil
 }

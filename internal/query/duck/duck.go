@@ -1,5 +1,4 @@
-// Package duck opens in-memory DuckDB databases that fetch nothing from the network and stay within
-// a memory limit, and keeps the local copies of a ledger's files that they read.
+// Package duck opens in-memory DuckDB databases that fetch nothing from the network and stay within a memory limit.
 package duck
 
 import (
@@ -9,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/auditlake/auditlake/schema"
 )
 
 // Options are the limits of a database.
@@ -27,6 +28,7 @@ func (options Options) settings() url.Values {
 	settings := url.Values{
 		"autoinstall_known_extensions": {"false"},
 		"autoload_known_extensions":    {"false"},
+		"enable_external_file_cache":   {"false"}, // the files are local, so the system caches them
 		"temp_directory":               {options.Spill},
 	}
 	if options.Threads > 0 {
@@ -41,7 +43,7 @@ func (options Options) settings() url.Values {
 	return settings
 }
 
-// Open starts a database. Close the connector to free it.
+// Open starts a database for database/sql. Close the connector to free it.
 func Open(options Options) (*duckdb.Connector, error) {
 	connector, err := duckdb.NewConnector("?"+options.settings().Encode(), nil)
 	if err != nil {
@@ -55,6 +57,14 @@ func Lockdown(folders ...string) string {
 	return "SET allowed_directories = " + List(folders) + "::VARCHAR[]; " +
 		"SET enable_external_access = false; SET lock_configuration = true"
 }
+
+// OnlyOptimizers returns a script that switches off every optimizer but those named.
+func OnlyOptimizers(names ...string) string {
+	return "SET VARIABLE others = (SELECT string_agg(name) FROM duckdb_optimizers() WHERE name NOT IN " + List(names) + "); " +
+		"SET disabled_optimizers = getvariable('others'); RESET VARIABLE others; "
+}
+
+func micros(at schema.Millis) int64 { return int64(min(at, schema.MaxSafeInteger)) * 1000 }
 
 // Quote makes text a SQL string literal, for the places where DuckDB takes no parameter.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

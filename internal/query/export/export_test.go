@@ -56,7 +56,7 @@ type rig struct {
 }
 
 func engineOn(t testing.TB, l *ledger.Ledger, activityCap int64) *query.Engine {
-	engine := query.New(l, query.Options{Caps: schema.Caps{Activity: activityCap}, Memory: export.Memory})
+	engine := query.New(l, query.Options{Caps: schema.Caps{Activity: activityCap}})
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 	return engine
 }
@@ -199,7 +199,7 @@ func TestFollowWaitsOutAnOutage(t *testing.T) {
 func TestAnEndpointGivesWhatIsWithinItsCap(t *testing.T) {
 	s := statstest.InMemory(t)
 	r, engine := newRig(t, s.Ledger, schema.Filters{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 1100)
-	r.Source = export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) { return engine.Search(ctx, nil, *p) })
+	r.Source = endpointOn(engine)
 	for _, runs := range []int{130, 60, 0} {
 		s.Commit(s.Runs(runs, day)...)
 		require.NoError(t, r.Run(t.Context()))
@@ -221,4 +221,12 @@ func BenchmarkExport(b *testing.B) {
 			}
 		})
 	}
+}
+
+func endpointOn(engine *query.Engine) export.Source {
+	return export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) {
+		var answer bytes.Buffer
+		err := engine.Search(ctx, &answer, *p)
+		return answer.Bytes(), err
+	})
 }

@@ -71,7 +71,7 @@ func newLineFormat(name Format) *lineFormat {
 	header := bytes.Clone(line.Bytes())
 	return &lineFormat{name: name, header: header, opening: header, appendLine: func(dst []byte, r *schema.Record) []byte {
 		for i, column := range columns {
-			cells[i] = cellOf(column, r)
+			cells[i] = Cell(column, r)
 		}
 		line.Reset()
 		_, _ = rows.Row(cells), rows.Flush()
@@ -114,7 +114,8 @@ func (f *lineFormat) isIntact(line []byte) bool {
 	return cells == len(schema.Activity.Columns())
 }
 
-func cellOf(column *schema.Column, r *schema.Record) string {
+// Cell returns a value as text, which is empty for NULL.
+func Cell(column *schema.Column, r *schema.Record) string {
 	if column.Type == schema.Text {
 		return column.Text(r)
 	}

@@ -1,7 +1,6 @@
 package export_test
 
 import (
-	"context"
 	"os"
 	"testing"
 	"time"
@@ -15,7 +14,7 @@ import (
 
 func (f *feed) useEndpoint() {
 	engine := engineOn(f.t, f.sample.Ledger, 100)
-	f.Source = export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) { return engine.Search(ctx, nil, *p) })
+	f.Source = endpointOn(engine)
 }
 
 func TestAPositionIsBoundToItsLedger(t *testing.T) {

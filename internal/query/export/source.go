@@ -28,13 +28,10 @@ type Batch struct {
 // Source passes on the matches after a sequence, up to the newest that there is when it is called. Unless it fails, there is a batch.
 type Source func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error
 
-// Memory is the budget that an engine needs for an export, which reads each row once.
-const Memory = 16 << 20
-
 // window is how many sequences are read at a time.
 const window = 32_768
 
-// FromLedger reads every retained match, past the cap too.
+// FromLedger reads every retained match, past the cap too. It reads each row once, so the engine needs no memory for tables.
 func FromLedger(engine *query.Engine) Source {
 	l := engine.Ledger()
 	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
@@ -42,7 +39,7 @@ func FromLedger(engine *query.Engine) Source {
 		q.Uncapped, q.Above = true, after
 		for head := int64(-1); head < 0 || q.Above < head; {
 			var batch Batch
-			if err := l.WithView(ctx, func(v *ledger.View) (err error) {
+			if err := engine.WithView(ctx, func(v *ledger.View) (err error) {
 				if q.Above == after {
 					head = v.Heads[schema.Activity]
 					if batch.Gone, err = gone(ctx, l, v, after); err != nil {

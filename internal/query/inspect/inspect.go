@@ -16,7 +16,7 @@ import (
 
 // Run inspects the run or the execution that normalized parameters name.
 func Run(ctx context.Context, engine *query.Engine, params schema.InspectParams) (result schema.InspectResult, err error) {
-	err = engine.Ledger().WithView(ctx, func(v *ledger.View) error {
+	err = engine.WithView(ctx, func(v *ledger.View) error {
 		result, err = (&inspection{engine, v, params}).run(ctx)
 		return err
 	})
@@ -31,9 +31,9 @@ type inspection struct {
 }
 
 func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
-	selector := query.Match{Field: query.RunID, Value: in.RunID}
+	selector := query.Is(query.RunID, in.RunID)
 	if in.ExecutionID != "" {
-		selector = query.Match{Field: query.ExecutionID, Value: in.ExecutionID}
+		selector = query.Is(query.ExecutionID, in.ExecutionID)
 	}
 	if err := in.prefetch(ctx, selector); err != nil {
 		return schema.InspectResult{}, err
@@ -55,8 +55,8 @@ func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
 	return why.result(in.RunID, ""), err
 }
 
-func matching(family schema.Family, matches ...query.Match) query.Query {
-	return query.Query{Family: family, All: matches}
+func matching(family schema.Family, conditions ...schema.Condition) query.Query {
+	return query.Query{Family: family, All: conditions}
 }
 
 func (in *inspection) find(ctx context.Context, q query.Query) ([]*schema.Record, error) {
@@ -73,7 +73,7 @@ func (in *inspection) find(ctx context.Context, q query.Query) ([]*schema.Record
 const mostGuesses = 3
 
 // prefetch spares a cold instance a round trip for each family, by fetching with the contexts the files that probably go with them.
-func (in *inspection) prefetch(ctx context.Context, selector query.Match) error {
+func (in *inspection) prefetch(ctx context.Context, selector schema.Condition) error {
 	candidates := func(q query.Query) []*ledger.Part {
 		parts, _ := in.engine.Candidates(ctx, in.view, q) // the query that needs them reports any error
 		return parts
@@ -97,16 +97,16 @@ func (in *inspection) prefetch(ctx context.Context, selector query.Match) error 
 			parts = append(parts, guesses...)
 		}
 	}
-	return in.engine.Load(ctx, parts)
+	return in.engine.Prefetch(ctx, in.view, parts)
 }
 
-func (in *inspection) whyNoContext(ctx context.Context, run query.Match) (absence, error) {
+func (in *inspection) whyNoContext(ctx context.Context, run schema.Condition) (absence, error) {
 	decisions, err := in.find(ctx, matching(schema.Decisions, run))
 	if err != nil || slices.ContainsFunc(decisions, func(r *schema.Record) bool { return !r.Kind.IsLifecycle() }) {
 		return unlinkedDecisions, err
 	}
-	activity := matching(schema.Activity, run)
-	activity.None, activity.Limit = []query.Match{{Field: query.Kind, Value: string(schema.KindMessage)}}, 1
+	activity := matching(schema.Activity, run, query.NoMessage)
+	activity.Limit = 1
 	events, err := in.engine.Select(ctx, in.view, activity)
 	if len(events) > 0 {
 		return contextUnavailable, err
@@ -134,11 +134,11 @@ func (in *inspection) ambiguous(contexts []*schema.Record) schema.InspectResult 
 }
 
 func (in *inspection) present(ctx context.Context, execution *schema.Record) (schema.InspectResult, error) {
-	run := query.Match{Field: query.RunID, Value: execution.RunID}
-	bound := query.Match{Field: query.ContextID, Value: execution.ContextID}
+	run := query.Is(query.RunID, execution.RunID)
+	bound := query.Is(query.ContextID, execution.ContextID)
 	var evidence []*schema.Record
 	for _, q := range []query.Query{
-		{Family: schema.Decisions, Any: []query.Match{run, bound}},
+		{Family: schema.Decisions, Any: []schema.Condition{run, bound}},
 		matching(schema.Progress, bound, run),
 		matching(schema.Activity, bound, run),
 	} {

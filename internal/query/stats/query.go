@@ -2,13 +2,12 @@ package stats
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/duckdb/duckdb-go/v2"
-
+	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -32,24 +31,24 @@ SELECT start{dimensions}, sum(total)::BIGINT, sum(finished)::BIGINT, sum(failed)
 FROM ranked GROUP BY ALL ORDER BY ALL NULLS FIRST LIMIT ?`
 
 // statement puts only names from closed lists into the SQL. The filters' values are its arguments.
-func statement(rollups string, p schema.StatsParams) (query string, args []any) {
+func statement(rollups duck.Statement, p schema.StatsParams) duck.Statement {
 	start := "NULL::BIGINT"
 	if p.Bucket != "" {
 		// A timestamp without a zone is cut in UTC, wherever the machine is.
 		start = "epoch_ms(date_trunc(" + duck.Quote(string(p.Bucket)) + ", make_timestamp(epoch_us(occurred_at))))"
 	}
-	var dimensions, filters string
+	var dimensions string
 	for _, dimension := range p.GroupBy {
 		dimensions += ", " + dimension.Column().Name
 	}
+	var filters duck.Statement
 	for _, c := range p.Conditions() {
-		filters += " AND " + c.Column.Name + " IN (?" + strings.Repeat(", ?", len(c.Values)-1) + ")"
-		for _, value := range c.Values {
-			args = append(args, value)
-		}
+		query.AddCondition(&filters, " AND ", c, query.AsText)
 	}
-	query = strings.NewReplacer("{start}", start, "{dimensions}", dimensions, "{rollups}", rollups, "{filters}", filters).Replace(figures)
-	return query, append(args, schema.MaxStatsRows+1)
+	return duck.Statement{
+		SQL:  strings.NewReplacer("{start}", start, "{dimensions}", dimensions, "{rollups}", rollups.SQL, "{filters}", filters.SQL).Replace(figures),
+		Args: append(slices.Concat(rollups.Args, filters.Args), int64(schema.MaxStatsRows+1)),
+	}
 }
 
 var errTooMany = &schema.FieldError{
@@ -57,40 +56,42 @@ var errTooMany = &schema.FieldError{
 	Problem: fmt.Sprintf("gives too many rows (the limit is %d): use a longer bucket, a shorter range, fewer groups or a filter", schema.MaxStatsRows),
 }
 
-func (e *Engine) count(ctx context.Context, rollups string, p schema.StatsParams) ([]schema.StatsRow, error) {
-	if rollups == "" {
+func count(ctx context.Context, engine *query.Engine, rollups duck.Statement, p schema.StatsParams) (rows []schema.StatsRow, err error) {
+	if rollups.SQL == "" {
 		return nil, nil
 	}
-	query, args := statement(rollups, p)
-	rows, err := e.db.QueryContext(ctx, query, args...)
-	if failure, is := errors.AsType[*duckdb.Error](err); is && failure.Type == duckdb.ErrorTypeOutOfMemory {
-		return nil, errTooMany
-	} else if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var found []schema.StatsRow
-	var row schema.StatsRow
-	values := make([]sql.NullString, len(p.GroupBy))
-	targets := []any{&row.Start}
-	for i := range values {
-		targets = append(targets, &values[i])
-	}
-	targets = append(targets, &row.Count, &row.Finished, &row.Failed, &row.P50Ms, &row.P95Ms)
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return nil, err
+	err = engine.Analyze(ctx, statement(rollups, p), func(chunk duck.Chunk) error {
+		// A file can give a column another type, which the result then has too.
+		for i, column := range chunk.Columns {
+			if isGroup := i >= 1 && i <= len(p.GroupBy); isGroup && !column.Is(schema.Text) || !isGroup && !column.Is(schema.Integer) {
+				return errors.New("a file has another type for a column that the statistics need")
+			}
 		}
-		for i, dimension := range p.GroupBy {
-			*row.Field(dimension) = values[i].String
+		for i := range chunk.Rows {
+			rows = append(rows, readRow(chunk.Columns, i, p.GroupBy))
 		}
-		if row.FailureRate = nil; row.Finished > 0 {
-			row.FailureRate = new(float64(row.Failed) / float64(row.Finished))
-		}
-		found = append(found, row)
-	}
-	if len(found) > schema.MaxStatsRows {
+		return nil
+	})
+	if errors.Is(err, duck.ErrOutOfMemory) || len(rows) > schema.MaxStatsRows {
 		return nil, errTooMany
 	}
-	return found, rows.Err()
+	return rows, err
+}
+
+func readRow(columns []duck.Vector, i int, groups []schema.Dimension) (row schema.StatsRow) {
+	if !columns[0].IsNull(i) {
+		row.Start = new(schema.Millis(columns[0].Int(i)))
+	}
+	for place, dimension := range groups {
+		*row.Field(dimension) = strings.Clone(columns[1+place].Text(i))
+	}
+	numbers := columns[1+len(groups):]
+	if row.Count, row.Finished, row.Failed = numbers[0].Int(i), numbers[1].Int(i), numbers[2].Int(i); row.Finished > 0 {
+		row.FailureRate = new(float64(row.Failed) / float64(row.Finished))
+	}
+	// Rounding down keeps the order, so a percentile of exact durations lies in the bucket that their rollups would give.
+	if !numbers[3].IsNull(i) {
+		row.P50Ms, row.P95Ms = new(schema.BucketOf(numbers[3].Int(i))), new(schema.BucketOf(numbers[4].Int(i)))
+	}
+	return row
 }

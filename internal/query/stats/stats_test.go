@@ -20,6 +20,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/query/stats"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
@@ -27,15 +28,15 @@ import (
 
 const day = 24 * time.Hour
 
-func engineOn(t testing.TB, l *ledger.Ledger) *stats.Engine {
-	engine := stats.New(l, schema.DefaultCaps)
+func engineOn(t testing.TB, l *ledger.Ledger) *query.Engine {
+	engine := query.New(l, query.Options{Caps: schema.DefaultCaps})
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 	return engine
 }
 
-func rowsOf(t testing.TB, engine *stats.Engine, p schema.StatsParams) []schema.StatsRow {
+func rowsOf(t testing.TB, engine *query.Engine, p schema.StatsParams) []schema.StatsRow {
 	require.NoError(t, p.Normalize())
-	result, err := engine.Stats(t.Context(), p)
+	result, err := stats.Run(t.Context(), engine, p)
 	require.NoError(t, err)
 	return result.Rows
 }
@@ -147,7 +148,7 @@ func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
 		for range 40 {
 			p := randomParams(random, records)
 			calls.Go(func() {
-				result, err := engine.Stats(t.Context(), p)
+				result, err := stats.Run(t.Context(), engine, p)
 				assert.NoError(t, err)
 				want := schema.StatsResult{RetainedFrom: s.Ago(30 * day)}
 				if p.After != nil && *p.After < want.RetainedFrom {
@@ -194,7 +195,7 @@ func TestOnlyAnEndThatNeedsExpiredRowsIsWidened(t *testing.T) {
 		{at(60), at(100), 60, schema.Widened{Before: new(*at(120) - 1)}},
 		{at(10), at(10), 60, schema.Widened{After: at(0), Before: new(*at(60) - 1)}},
 	} {
-		result, err := engine.Stats(t.Context(), schema.StatsParams{Filters: schema.Filters{After: c.after, Before: c.before}})
+		result, err := stats.Run(t.Context(), engine, schema.StatsParams{Filters: schema.Filters{After: c.after, Before: c.before}})
 		require.NoError(t, err)
 		assert.Equal(t, c.count, result.Rows[0].Count, "%v to %v", c.after, c.before)
 		assert.Equal(t, c.widened, result.Widened, "%v to %v", c.after, c.before)
@@ -220,7 +221,7 @@ func TestTooManyRowsAreRefused(t *testing.T) {
 	s.Commit(records[1:]...)
 	assert.Len(t, rowsOf(t, engine, p), schema.MaxStatsRows)
 	s.Commit(records[0])
-	_, err := engine.Stats(t.Context(), p)
+	_, err := stats.Run(t.Context(), engine, p)
 	assert.ErrorAs(t, err, new(*schema.FieldError))
 }
 
@@ -236,12 +237,12 @@ func TestFilesAreFetchedOnceIntoAFolderThatCloseRemoves(t *testing.T) {
 	s := statstest.InMemory(t)
 	s.Layers()
 	var files atomic.Int64
-	engine := stats.New(ledger.New(objstore.Intercept(s.Store, func(_ context.Context, _ objstore.Op, key string, send func() error) error {
+	engine := query.New(ledger.New(objstore.Intercept(s.Store, func(_ context.Context, _ objstore.Op, key string, send func() error) error {
 		if strings.HasSuffix(key, ".parquet") && !strings.HasPrefix(key, "log/") {
 			files.Add(1)
 		}
 		return send()
-	}), ledger.Options{Now: s.Clock.Now}), schema.DefaultCaps)
+	}), ledger.Options{Now: s.Clock.Now}), query.Options{Caps: schema.DefaultCaps})
 	assert.Empty(t, folders())
 
 	rowsOf(t, engine, schema.StatsParams{Filters: schema.Filters{After: new(s.Ago(time.Hour * 10))}})
@@ -265,7 +266,7 @@ func TestAMissingFileIsAnErrorUnlessItHadExpired(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.Store.Delete(t.Context(), open[0].Key))
 	engine := engineOn(t, s.Ledger)
-	_, err = engine.Stats(t.Context(), schema.StatsParams{})
+	_, err = stats.Run(t.Context(), engine, schema.StatsParams{})
 	assert.ErrorContains(t, err, open[0].Key)
 	s.Clock.Advance(90 * day)
 	assert.Empty(t, rowsOf(t, engine, schema.StatsParams{}))
@@ -281,7 +282,7 @@ func BenchmarkYear(b *testing.B) {
 	}
 	b.Run("cold", func(b *testing.B) {
 		for b.Loop() {
-			engine := stats.New(ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}), schema.DefaultCaps)
+			engine := query.New(ledger.New(s.Store, ledger.Options{Now: s.Clock.Now}), query.Options{Caps: schema.DefaultCaps})
 			rowsOf(b, engine, schema.StatsParams{Bucket: "month"})
 			require.NoError(b, engine.Close())
 		}
@@ -302,9 +303,9 @@ func BenchmarkYear(b *testing.B) {
 func TestFiguresIgnoreTheCapAndSayWhereListsEnd(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("hidden", 9*day), r.Event("listed", 3*day), r.Event("listed", 0))
-	engine := stats.New(r.Ledger, schema.Caps{Activity: 2})
+	engine := query.New(r.Ledger, query.Options{Caps: schema.Caps{Activity: 2}})
 	defer engine.Close()
-	result, err := engine.Stats(t.Context(), schema.StatsParams{})
+	result, err := stats.Run(t.Context(), engine, schema.StatsParams{})
 	require.NoError(t, err)
 	assert.EqualValues(t, 3, result.Rows[0].Count)
 	assert.Equal(t, schema.MillisOf(r.Now().Add(-3*day)), result.RetainedFrom)

@@ -1,0 +1,65 @@
+package filecache
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Source is some parts of one family, by descending last sequence.
+type Source struct {
+	Family schema.Family
+	Parts  []*ledger.Part
+}
+
+// Scan returns a SQL table of the rows in some files, given as SQL for a list of paths.
+// Columns are matched by name, as older files lack some. Folders' names do not become columns.
+func Scan(paths string) string {
+	return "read_parquet(" + paths + ", union_by_name = true, hive_partitioning = false)"
+}
+
+// files splits a source into the contents of its files, oldest first. The first has no rows: it gives a scan
+// all the family's columns, in their order. The last holds the parts that are only in the log, which are many and small.
+func (s Source) files() []Source {
+	files, logged := []Source{{Family: s.Family}}, Source{Family: s.Family}
+	for _, p := range slices.Backward(s.Parts) {
+		if p.InLog() {
+			logged.Parts = append(logged.Parts, p)
+		} else {
+			files = append(files, Source{s.Family, []*ledger.Part{p}})
+		}
+	}
+	if len(logged.Parts) > 0 {
+		files = append(files, logged)
+	}
+	return files
+}
+
+// id identifies the content, since a part never changes.
+func (s Source) id() ledger.Hash {
+	content := []byte(s.Family)
+	for _, p := range s.Parts {
+		content = append(content, p.Hash[:]...)
+	}
+	return sha256.Sum256(content)
+}
+
+func (s Source) isStored() bool { return len(s.Parts) == 1 && !s.Parts[0].InLog() }
+
+// content returns one of the sources from [Source.files] as a Parquet file.
+func (s Source) content(ctx context.Context, l *ledger.Ledger, v *ledger.View) (data []byte, err error) {
+	var records []*schema.Record
+	if s.isStored() {
+		if data, err = l.Fetch(ctx, s.Parts[0]); !v.Lapsed(s.Parts[0], err) {
+			return data, err
+		}
+	} else if records, err = l.Records(ctx, s.Parts...); err != nil {
+		return nil, err
+	}
+	data, _, err = parquet.Encode(s.Family.Columns(), records, "")
+	return data, err
+}

@@ -1,0 +1,106 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/query/duck"
+)
+
+// coldSteps is how many of a family's steps read files before its table is used. Loading
+// a part takes several times as long as scanning it, which a single command would not get back.
+const coldSteps = 4
+
+// runOnTable runs as much of a step as is within the reach of the family's table, and returns that. It first loads what the table lacks.
+func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *hits) (covered step, ran bool, err error) {
+	t := e.tables[q.Family]
+	if t == nil || !t.canMatch(q) || t.steps.Add(1) <= coldSteps {
+		return s, false, nil
+	}
+	if far := slices.IndexFunc(s.parts, func(p *ledger.Part) bool { return !t.reaches(v, p.Last) || int64(p.Rows) > t.reach.Load() }); far >= 0 {
+		var near bool
+		if s, near = s.cut(far); !near {
+			return s, false, nil
+		}
+	}
+	if ran, err = t.run(ctx, v, q, s, limit, found); ran || err != nil {
+		return s, ran, err
+	}
+	if err := e.load(ctx, t, v, s.parts); errors.Is(err, duck.ErrOutOfMemory) {
+		t.reach.Store(t.reach.Load() / 2)
+	} else if err != nil {
+		return s, false, err
+	}
+	ran, err = t.run(ctx, v, q, s, limit, found)
+	return s, ran, err
+}
+
+// load brings a table to a view and gives it some parts, unless it has gone on to a later view. It holds no lock while it waits for the store.
+func (e *Engine) load(ctx context.Context, t *table, v *ledger.View, parts []*ledger.Part) error {
+	missing, err := t.moveTo(ctx, v, parts)
+	if err == nil {
+		err = e.Prefetch(ctx, v, missing)
+	}
+	if err != nil {
+		return err
+	}
+	for _, p := range missing {
+		rows, err := e.rowsOf(ctx, v, p)
+		if err != nil {
+			return err
+		}
+		t.mu.Lock()
+		current := t.view == v
+		if _, held := t.held[p.Hash]; current && !held {
+			err = t.add(p, rows)
+		}
+		if t.mu.Unlock(); err != nil || !current {
+			return err
+		}
+	}
+	return nil
+}
+
+// moveTo returns those of the parts that the table is then to load.
+func (t *table) moveTo(ctx context.Context, v *ledger.View, parts []*ledger.Part) (missing []*ledger.Part, err error) {
+	scope := ledger.Everything
+	scope.First, scope.Last = math.MaxInt64, 0
+	t.mu.RLock()
+	for _, part := range t.held {
+		scope.First, scope.Last = min(scope.First, part.last), max(scope.Last, part.last)
+	}
+	moved := t.view == v
+	t.mu.RUnlock()
+	var kept []*ledger.Part
+	if !moved && scope.First <= scope.Last {
+		if kept, _ = v.Parts(ctx, t.family, scope); ctx.Err() != nil { // after any other failure the table starts again
+			return nil, ctx.Err()
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.view == v:
+	case moved, t.view != nil && v.Number < t.view.Number && v.At <= t.view.At:
+		return nil, nil
+	default:
+		err = t.follow(v, kept)
+	}
+	return t.lacks(parts), err
+}
+
+// rowsOf returns all of a part's rows, newest first.
+func (e *Engine) rowsOf(ctx context.Context, v *ledger.View, p *ledger.Part) ([]Hit, error) {
+	rows := &hits{family: p.Family}
+	if !p.InLog() {
+		err := e.runOnFiles(ctx, v, &Query{Family: p.Family}, step{ledger.Everything, []*ledger.Part{p}}, p.Rows, rows)
+		return rows.found, err
+	}
+	records, err := e.ledger.Records(ctx, p)
+	rows.addRecords(records)
+	slices.Reverse(rows.found)
+	return rows.found, err
+}

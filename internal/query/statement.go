@@ -1,0 +1,103 @@
+package query
+
+import (
+	"strings"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/query/duck"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Query selects retained records of one family.
+type Query struct {
+	Family schema.Family
+	// Every condition of All must hold, and one of Any if there are any.
+	All, Any []schema.Condition
+	// After and Before bound the time, inclusively.
+	After, Before *schema.Millis
+	// Above and Below bound the sequence, exclusively. Zero is no bound.
+	Above, Below int64
+	// Limit is the number of newest matches to return. Zero means all.
+	Limit int
+	// Uncapped also looks at the records that the family's cap hides from the RPCs.
+	Uncapped bool
+}
+
+// The columns that callers name in conditions.
+var (
+	RunID       = schema.ColumnNamed("run_id")
+	SessionKey  = schema.ColumnNamed("session_key")
+	ContextID   = schema.ColumnNamed("context_id")
+	ExecutionID = schema.ColumnNamed("execution_id")
+	Kind        = schema.ColumnNamed("kind")
+)
+
+// Is returns the condition that a column holds one of some values.
+func Is(column *schema.Column, values ...string) schema.Condition {
+	return schema.Condition{Column: column, Values: values}
+}
+
+// NoMessage holds for the activity of runs and tools.
+var NoMessage = Is(Kind, string(schema.KindAgentRun), string(schema.KindToolAction))
+
+// scope returns the times and sequences that a query may see. Here retention, the cap and the cursor become bounds.
+func (e *Engine) scope(v *ledger.View, q *Query) ledger.Scope {
+	scope, head := v.Retained(q.Family), v.Heads[q.Family]
+	scope.First, scope.Last = q.Above+1, head
+	if !q.Uncapped {
+		scope.First = max(scope.First, head-e.caps.Of(q.Family)+1)
+	}
+	if q.Below > 0 {
+		scope.Last = min(scope.Last, q.Below-1)
+	}
+	if q.After != nil {
+		scope.From = max(scope.From, *q.After)
+	}
+	if q.Before != nil {
+		scope.To = *q.Before
+	}
+	return scope
+}
+
+// newest completes the start of a statement, up to its FROM clause, so that it finds the query's newest matches in a scope:
+//
+//	WHERE sequence >= ? AND sequence <= ? AND occurred_at >= ? AND agent_id = ? AND status IN (?, ?)
+//	ORDER BY sequence DESC LIMIT ?
+//
+// Stored turns a value into what the table or the files hold for it.
+func (q *Query) newest(s duck.Statement, scope ledger.Scope, limit int, stored func(string) any) duck.Statement {
+	s.Add(" WHERE sequence >= ? AND sequence <= ? AND occurred_at >= ?", scope.First, scope.Last, scope.From)
+	if q.Before != nil {
+		s.Add(" AND occurred_at <= ?", scope.To)
+	}
+	for _, c := range q.All {
+		AddCondition(&s, " AND ", c, stored)
+	}
+	joint := " AND ("
+	for _, c := range q.Any {
+		AddCondition(&s, joint, c, stored)
+		joint = " OR "
+	}
+	if len(q.Any) > 0 {
+		s.Add(")")
+	}
+	if s.Add(" ORDER BY sequence DESC"); q.Limit > 0 {
+		s.Add(" LIMIT ?", int64(limit))
+	}
+	return s
+}
+
+// AddCondition puts only the column's name into the SQL. The values are parameters.
+func AddCondition(s *duck.Statement, joint string, c schema.Condition, stored func(string) any) {
+	test := " = ?"
+	if len(c.Values) > 1 {
+		test = " IN (?" + strings.Repeat(", ?", len(c.Values)-1) + ")"
+	}
+	s.Add(joint + c.Column.Name + test)
+	for _, value := range c.Values {
+		s.Args = append(s.Args, stored(value))
+	}
+}
+
+// AsText is how files hold a value.
+func AsText(value string) any { return value }
