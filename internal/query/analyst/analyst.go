@@ -26,7 +26,7 @@ const (
 var errSpillLimit = errors.New("the query needs more temporary files than its limit allows: narrow it, " +
 	"or put SET max_temp_directory_size = '50GB'; before it")
 
-// Query is a script whose views are in place, and whose last statement is ready to run.
+// Query is a script whose views are in place, and whose last statement is ready to run. Once that has failed, it cannot run again.
 type Query struct {
 	// Columns describes the result.
 	Columns []Column

@@ -21,16 +21,22 @@ const cramped = "SET threads = 2; SET max_temp_directory_size = '1MB'; SET memor
 func TestAJoinStreamsInEveryFormat(t *testing.T) {
 	s := statstest.InMemory(t)
 	s.Layers()
+	in, closed := io.Pipe()
+	require.NoError(t, in.Close())
 	for _, from := range []string{"activity", "runs", "numbers"} {
-		q, err := prepare(t.Context(), s.Ledger, cramped+"CREATE TABLE numbers AS FROM range(200000); "+
-			"SELECT a.*, b.range AS n, c.range AS m FROM "+from+" a, numbers b, numbers c", always)
-		require.NoError(t, err)
-		in, closed := io.Pipe()
-		require.NoError(t, in.Close())
-		assert.ErrorIs(t, q.Rows(t.Context(), func([]string) error { return io.ErrClosedPipe }), io.ErrClosedPipe, from)
-		assert.ErrorIs(t, q.WriteJSON(t.Context(), closed, true), io.ErrClosedPipe, from)
-		assert.ErrorIs(t, q.WriteParquet(t.Context(), closed), io.ErrClosedPipe, from)
-		require.NoError(t, q.Close())
+		for _, write := range []func(*analyst.Query) error{
+			func(q *analyst.Query) error {
+				return q.Rows(t.Context(), func([]string) error { return io.ErrClosedPipe })
+			},
+			func(q *analyst.Query) error { return q.WriteJSON(t.Context(), closed, true) },
+			func(q *analyst.Query) error { return q.WriteParquet(t.Context(), closed) },
+		} {
+			q, err := prepare(t.Context(), s.Ledger, cramped+"CREATE TABLE numbers AS FROM range(200000); "+
+				"SELECT a.*, b.range AS n, c.range AS m FROM "+from+" a, numbers b, numbers c", always)
+			require.NoError(t, err)
+			assert.ErrorIs(t, write(q), io.ErrClosedPipe, from)
+			require.NoError(t, q.Close())
+		}
 	}
 }
 
