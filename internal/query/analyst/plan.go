@@ -89,7 +89,14 @@ func plan(ctx context.Context, conn *sql.Conn, query string) (map[string]needs, 
 	if _, err := conn.ExecContext(ctx, "SET disabled_optimizers = "+duck.Quote(disabled)); err != nil {
 		return nil, err
 	}
-	return readPlan(text)
+	scans, unread := readPlan(text)
+	if unread != nil {
+		// The query may use a connection of its own, which would not see the views of an open transaction.
+		if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+			return nil, err
+		}
+	}
+	return scans, unread
 }
 
 func readPlan(text string) (map[string]needs, error) {

@@ -1,0 +1,119 @@
+package filecache
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// rig is a ledger of five files, and a TMPDIR of its own.
+type rig struct {
+	*ledgertest.Rig
+	view      *ledger.View
+	parts     []*ledger.Part
+	temporary string
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{Rig: ledgertest.New(t), temporary: t.TempDir()}
+	t.Setenv("TMPDIR", r.temporary)
+	for age := range time.Duration(5) {
+		r.Write(r.Event(fmt.Sprint("run-", int(age)), (2+age)*ledgertest.Day))
+	}
+	r.Tend()
+	var err error
+	r.view, err = r.Ledger.View(t.Context())
+	require.NoError(t, err)
+	r.parts, err = r.view.Parts(t.Context(), schema.Activity, ledger.Everything)
+	require.NoError(t, err)
+	r.Requests()
+	return r
+}
+
+// use checks that a part's file is still there after something else has happened.
+func (r *rig) use(c *Cache, part int, meanwhile func()) error {
+	return c.With(context.Background(), r.view, []Source{{schema.Activity, r.parts[part : part+1]}}, func(paths [][]string) error {
+		meanwhile()
+		data, err := os.ReadFile(paths[0][1])
+		if err == nil && len(data) != r.parts[part].Bytes {
+			return fmt.Errorf("the file has %d bytes", len(data))
+		}
+		return err
+	})
+}
+
+func (r *rig) files(t *testing.T) int {
+	paths, err := filepath.Glob(r.temporary + "/*/*.parquet")
+	require.NoError(t, err)
+	return len(paths)
+}
+
+func nothing() {}
+
+func TestACacheKeepsTheFilesInUseAndTheLatestThatFit(t *testing.T) {
+	r := newRig(t)
+	c := New(r.Ledger, 3*leastBytes) // the file without rows, and two others
+	defer c.Close()
+	require.NoError(t, r.use(c, 0, func() {
+		for _, part := range []int{1, 2, 1, 3, 1, 2} {
+			require.NoError(t, r.use(c, part, nothing))
+		}
+	}))
+	var want []string
+	for _, part := range []int{0, 1, 2, 3, 2} {
+		want = append(want, "get "+r.parts[part].Key)
+	}
+	assert.Equal(t, want, r.Requests())
+	assert.Equal(t, 3, r.files(t))
+
+	require.NoError(t, r.use(c, 1, c.Clear))
+	assert.Zero(t, r.files(t))
+}
+
+func TestAFailedFetchIsNotKept(t *testing.T) {
+	r := newRig(t)
+	c, key := New(r.Ledger, DefaultBytes), r.parts[0].Key
+	defer c.Close()
+	data, err := r.Ledger.Fetch(t.Context(), r.parts[0])
+	require.NoError(t, err)
+	require.NoError(t, r.Store.Delete(t.Context(), key))
+	require.ErrorContains(t, r.use(c, 0, nothing), key)
+	require.NoError(t, r.Store.Create(t.Context(), key, data))
+	assert.NoError(t, r.use(c, 0, nothing))
+}
+
+func TestAnUnusableFolderIsNamedWithoutItsPath(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, os.Remove(r.temporary))
+	c := New(r.Ledger, DefaultBytes)
+	defer c.Close()
+	err := r.use(c, 0, nothing)
+	require.ErrorContains(t, err, "TMPDIR")
+	assert.False(t, strings.Contains(err.Error(), r.temporary), err)
+	require.NoError(t, os.Mkdir(r.temporary, 0o700))
+	assert.NoError(t, r.use(c, 0, nothing))
+}
+
+func TestTheFolderOfADeadProcessIsRemoved(t *testing.T) {
+	r := newRig(t)
+	alive, dead, next := New(r.Ledger, DefaultBytes), New(r.Ledger, DefaultBytes), New(r.Ledger, DefaultBytes)
+	defer alive.Close()
+	defer next.Close()
+	require.NoError(t, r.use(alive, 0, nothing))
+	require.NoError(t, r.use(dead, 0, nothing))
+	dead.folder.unlock() // as the system does when a process ends
+	require.NoError(t, r.use(next, 0, nothing))
+	assert.DirExists(t, alive.Folder())
+	assert.NoDirExists(t, dead.Folder())
+}
