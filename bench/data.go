@@ -8,6 +8,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
@@ -35,7 +36,7 @@ func (b *bench) openWriter(store string) *writer.Writer {
 func (b *bench) dataset(events int) *dataset {
 	if d := b.made[events]; d != nil {
 		l := ledger.New(objstore.Folder(d.store), ledger.Options{})
-		must(l.Maintain(b.ctx))
+		must(retention.New(l, retention.Options{}).Maintain(b.ctx))
 		for range 16 {
 			must(l.Append(b.ctx, ledger.Batch{Records: []schema.Record{b.record()}}))
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/service"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/settings"
@@ -97,7 +98,7 @@ func (d *deployment) hour(calls, perCall int) {
 		_ = w.Close(killed)
 	}
 	d.clock.Advance(end.Sub(d.clock.Now()))
-	_, err := d.ledger().Maintain(d.Context())
+	_, err := retention.New(d.ledger(), retention.Options{}).Maintain(d.Context())
 	require.NoError(d, err)
 }
 

@@ -57,6 +57,7 @@ var familyColumns = func() map[Family][]*Column {
 			byFamily[family] = append(byFamily[family], column)
 		}
 	}
+	byFamily[Summaries] = byFamily[Rollups]
 	return byFamily
 }()
 

@@ -51,6 +51,7 @@ const (
 	AdminExpiryEnded    Action = "admin.expiry.ended"
 	AdminKeyRotated     Action = "admin.key.rotated"
 	AdminRebuilt        Action = "admin.ledger.rebuilt"
+	AdminLapsed         Action = "admin.commits.lapsed"
 	AdminSetAside       Action = "admin.object.set-aside"
 )
 

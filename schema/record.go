@@ -21,11 +21,14 @@ const (
 	Erased Family = "erased"
 )
 
+// Summaries holds coarser copies of the rollups, with their columns. It has no records of its own, so it is not among the [Families].
+const Summaries Family = "summaries"
+
 // Families lists every family.
 var Families = []Family{Activity, Executions, Progress, Decisions, Admin, Rollups, Erased}
 
 // Expires reports whether retention applies to the family.
-func (f Family) Expires() bool { return f != Admin && f != Rollups }
+func (f Family) Expires() bool { return f != Admin && f != Rollups && f != Summaries }
 
 // Actor is who acted.
 type Actor struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -45,6 +46,6 @@ func TestEventsThatShareASourceIDAreStoredAndTheirReplayIsNot(t *testing.T) {
 
 	retry := first
 	retry.OccurredAt += 30_000 // a gateway that dates each attempt anew
-	assert.NoError(t, r.ledger().Compact(t.Context()))
+	assert.NoError(t, r.ledger().Compact(t.Context(), &ledger.Pass{Thorough: true}))
 	assert.Equal(t, writer.Counts{Duplicate: int64(len(inputs)) + 1}, r.append(r.open(everything), append(inputs, retry)...).Counts)
 }

@@ -22,7 +22,7 @@ func (w *Writer) maintain(ctx context.Context) {
 			}
 		}
 		if mode == MaintenancePublish {
-			err = w.ledger.Compact(ctx)
+			err = w.ledger.Publish(ctx)
 		}
 		w.warn(ctx, "maintenance failed", err)
 		select {
@@ -31,4 +31,14 @@ func (w *Writer) maintain(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// publish also overwrites the files that late records have gone into, if the writer does all maintenance and its credentials allow that.
+func (w *Writer) publish(ctx context.Context) error {
+	if w.config.Maintenance == MaintenanceAll {
+		if err := w.ledger.PublishAll(ctx); !errors.Is(err, objstore.ErrDenied) {
+			return err
+		}
+	}
+	return w.ledger.Publish(ctx)
 }

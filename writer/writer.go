@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 )
 
@@ -19,7 +20,7 @@ const closeTimeout = time.Minute
 // Writer records into one ledger. It is safe for concurrent use.
 type Writer struct {
 	config         Config
-	ledger         *ledger.Ledger
+	ledger         *retention.Keeper
 	keys           atomic.Pointer[keys]
 	sourceSequence atomic.Int64
 	queue          *queue
@@ -48,9 +49,9 @@ func Open(ctx context.Context, config Config) (*Writer, error) {
 	}
 	w := &Writer{
 		config: config,
-		ledger: ledger.New(config.Backend, ledger.Options{
-			Now: config.Now, Backdated: backdated, Retention: config.Retention, PublishAfter: config.PublishAfter, Log: config.Logger,
-		}),
+		ledger: retention.New(ledger.New(config.Backend, ledger.Options{
+			Now: config.Now, Backdated: backdated, PublishAfter: config.PublishAfter, Log: config.Logger,
+		}), retention.Options{Retention: config.Retention}),
 		queue:   newQueue(config.QueueSize),
 		closing: make(chan struct{}), maintained: make(chan struct{}),
 	}
@@ -239,7 +240,7 @@ func (w *Writer) Close(ctx context.Context) error {
 	}
 	if w.queue.hasCommitted() && ctx.Err() == nil {
 		// The records are safe in the log, so only the next reader's speed is at stake.
-		w.warn(ctx, "the closing checkpoint failed", w.ledger.Compact(ctx))
+		w.warn(ctx, "the closing checkpoint failed", w.publish(ctx))
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/schema"
@@ -24,7 +24,7 @@ type platformID struct {
 
 func newEraseCommand() *cobra.Command {
 	s := settings.New()
-	var selection ledger.Selection
+	var selection retention.Selection
 	var raw platformID
 	var by string
 	var dryRun, asJSON bool
@@ -60,7 +60,7 @@ Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 			if err != nil {
 				return err
 			}
-			var counts ledger.Counts
+			var counts retention.Counts
 			done := showWorking(command, "Searching and erasing")
 			if dryRun {
 				counts, err = l.Find(ctx, selection)
@@ -115,7 +115,7 @@ func declareBy(command *cobra.Command, by *string) {
 }
 
 // pseudonyms returns every form that the ids can have taken, under each key.
-func (p platformID) pseudonyms(command *cobra.Command, l *ledger.Ledger, s *settings.Settings) (refs []string, err error) {
+func (p platformID) pseudonyms(command *cobra.Command, l *retention.Keeper, s *settings.Settings) (refs []string, err error) {
 	ring, err := loadKeys(s, pseudonym.File.Load)
 	if err != nil {
 		return nil, fmt.Errorf("a platform id needs the key that its pseudonyms were made with (--key-file): %w", err)
@@ -139,7 +139,7 @@ func (p platformID) pseudonyms(command *cobra.Command, l *ledger.Ledger, s *sett
 	return refs, nil
 }
 
-func printErased(out io.Writer, counts ledger.Counts, dryRun bool) error {
+func printErased(out io.Writer, counts retention.Counts, dryRun bool) error {
 	var families []string
 	total := 0
 	for _, family := range schema.Families {

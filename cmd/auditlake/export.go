@@ -86,7 +86,7 @@ func openExportSource(command *cobra.Command, s *settings.Settings) (export.Sour
 	if err != nil {
 		return nil, nil, err
 	}
-	engine := query.New(l, query.Options{})
+	engine := query.New(l.Ledger, query.Options{})
 	return export.FromLedger(engine), func() { _ = engine.Close() }, nil
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/settings"
 )
 
@@ -46,7 +46,7 @@ func declareDeleteNow(command *cobra.Command, s *settings.Settings) {
 	command.Flags().BoolVar(&s.DeleteNow, "delete-now", false, "delete all that has expired for good, without the week in which a mistake can be taken back")
 }
 
-func printReport(out io.Writer, report ledger.Report) error {
+func printReport(out io.Writer, report retention.Report) error {
 	_, err := fmt.Fprintf(out, "%d files published, %d records expired, %d objects deleted\n", report.Published, report.Expired, report.Deleted)
 	return err
 }

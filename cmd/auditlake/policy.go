@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/timetext"
@@ -19,7 +19,7 @@ import (
 
 func newPolicyCommand() *cobra.Command {
 	s := settings.New()
-	var change ledger.PolicyChange
+	var change retention.PolicyChange
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "policy",
@@ -73,14 +73,14 @@ func deferralNote(until schema.Millis) string {
 	return fmt.Sprintf("expired records are hidden, and are deleted from %s on: until then, restoring the policy or the clock brings them back", until)
 }
 
-func changePolicy(command *cobra.Command, l *ledger.Ledger, s *settings.Settings, change ledger.PolicyChange) error {
+func changePolicy(command *cobra.Command, l *retention.Keeper, s *settings.Settings, change retention.PolicyChange) error {
 	ctx, notes, confirmed := command.Context(), command.ErrOrStderr(), change.MayShorten
 	change.MayShorten = false
 	err := l.Prepare(ctx)
 	if err == nil {
 		err = l.SetRetention(ctx, change)
 	}
-	if shorter, is := errors.AsType[*ledger.ShorteningError](err); is {
+	if shorter, is := errors.AsType[*retention.ShorteningError](err); is {
 		if err = confirmShortening(command, l, shorter.Current, change.Retention, confirmed); err == nil {
 			change.MayShorten = true
 			err = l.SetRetention(ctx, change)
@@ -95,7 +95,7 @@ func changePolicy(command *cobra.Command, l *ledger.Ledger, s *settings.Settings
 	return errors.Join(err, printReport(notes, report))
 }
 
-func confirmShortening(command *cobra.Command, l *ledger.Ledger, from, to time.Duration, confirmed bool) error {
+func confirmShortening(command *cobra.Command, l *retention.Keeper, from, to time.Duration, confirmed bool) error {
 	records, err := l.CountExpiring(command.Context(), to)
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
 	"github.com/auditlake/auditlake/internal/settings"
 )
 
@@ -26,11 +28,11 @@ recovered where the log still holds them, and are otherwise recorded as lost.`,
 			if err == nil {
 				err = l.Prepare(command.Context())
 			}
-			if err != nil {
+			if err != nil && !ledger.IsMendable(err) {
 				return err
 			}
 			done := showWorking(command, "Rebuilding")
-			repair, err := l.Rebuild(command.Context(), by, setAside)
+			repair, err := fsck.Repair(command.Context(), l, by, setAside)
 			if done(); err != nil {
 				return err
 			}

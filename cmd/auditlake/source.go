@@ -9,7 +9,7 @@ import (
 	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/service"
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/schema"
@@ -26,29 +26,29 @@ func openStore(command *cobra.Command, s *settings.Settings) (objstore.Store, er
 }
 
 // openLedger opens a ledger that must exist, so that a mistyped store is not taken for an empty one.
-func openLedger(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
+func openLedger(command *cobra.Command, s *settings.Settings) (*retention.Keeper, error) {
 	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
-	l := s.Ledger(store)
+	l := s.Keeper(store)
 	return l, readyToRead(command.Context(), l, s)
 }
 
 // openForUpkeep opens an existing ledger in order to change it.
-func openForUpkeep(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
+func openForUpkeep(command *cobra.Command, s *settings.Settings) (*retention.Keeper, error) {
 	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
-	l := s.Ledger(store)
+	l := s.Keeper(store)
 	if err := mustExist(command.Context(), l, s); err != nil {
 		return nil, err
 	}
 	return l, l.Prepare(command.Context())
 }
 
-func readyToRead(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
+func readyToRead(ctx context.Context, l *retention.Keeper, s *settings.Settings) error {
 	err := mustExist(ctx, l, s)
 	if err == nil {
 		l.NoteRetentionOption(ctx)
@@ -56,7 +56,7 @@ func readyToRead(ctx context.Context, l *ledger.Ledger, s *settings.Settings) er
 	return err
 }
 
-func mustExist(ctx context.Context, l *ledger.Ledger, s *settings.Settings) error {
+func mustExist(ctx context.Context, l *retention.Keeper, s *settings.Settings) error {
 	exists, err := l.Exists(ctx)
 	if err == nil && !exists {
 		return s.NoLedger()
@@ -115,8 +115,8 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := s.Ledger(store)
-	reader := service.NewReader(l, s)
+	l := s.Keeper(store)
+	reader := service.NewReader(l.Ledger, s)
 	exists := make(chan error, 1)
 	go func() {
 		exists <- readyToRead(command.Context(), l, s)

@@ -61,14 +61,14 @@ func newSQLCommand() *cobra.Command {
 			}
 			l, err := openLedger(command, s)
 			if err == nil && (after != nil || before != nil) {
-				err = noteExpired(ctx, command.ErrOrStderr(), l, times)
+				err = noteExpired(ctx, command.ErrOrStderr(), l.Ledger, times)
 			}
 			if err != nil {
 				return err
 			} else if ddl {
-				return printDDL(ctx, out, l, s.Store, times)
+				return printDDL(ctx, out, l.Ledger, s.Store, times)
 			}
-			return runSQL(ctx, out, l, script, times, format)
+			return runSQL(ctx, out, l.Ledger, script, times, format)
 		},
 	}
 	flags := command.Flags()

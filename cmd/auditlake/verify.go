@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/settings"
 )
 
@@ -38,7 +40,7 @@ With a digest that status printed earlier, also prove that the history behind it
 				return err
 			}
 			done := showWorking(command, "Verifying")
-			verdict, err := l.Verify(command.Context(), digest)
+			verdict, err := fsck.Verify(command.Context(), l.Ledger, fsck.Against{Digest: digest, Retention: s.Retention})
 			if done(); err != nil {
 				return err
 			}
@@ -60,19 +62,19 @@ With a digest that status printed earlier, also prove that the history behind it
 }
 
 // openDamaged opens a ledger whose marker may be among the damage.
-func openDamaged(command *cobra.Command, s *settings.Settings) (*ledger.Ledger, error) {
+func openDamaged(command *cobra.Command, s *settings.Settings) (*retention.Keeper, error) {
 	store, err := openStore(command, s)
 	if err != nil {
 		return nil, err
 	}
-	l := s.Ledger(store)
+	l := s.Keeper(store)
 	if v, err := l.View(command.Context()); err == nil && v.Number == 0 {
 		return l, mustExist(command.Context(), l, s)
 	}
 	return l, nil
 }
 
-func printVerdict(out io.Writer, verdict *ledger.Verdict, anchored bool) {
+func printVerdict(out io.Writer, verdict *fsck.Verdict, anchored bool) {
 	for _, fault := range verdict.Faults {
 		fmt.Fprintf(out, "%s: %s\n", printable(fault.Key), printable(fault.Problem))
 	}

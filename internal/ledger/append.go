@@ -25,7 +25,7 @@ type Batch struct {
 // Outcome is what became of a record.
 type Outcome uint8
 
-// Fates.
+// Outcomes.
 const (
 	Stored Outcome = iota
 	// Duplicate means that the ledger has, or has erased, a record with the same id.
@@ -39,16 +39,7 @@ const (
 // ErrWrongKey refuses pseudonyms that would not match those already stored.
 var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key")
 
-// maxExposure is the longest stretch of commits that may depend on each other
-// outside a checkpoint. Lifecycle rules then cannot remove the first of them
-// while a row of the last is retained.
-const maxExposure = 13 * time.Hour
-
-func (v *View) exposedFor(d time.Duration) bool {
-	return v.exposedSince != 0 && v.ledger.now() >= v.exposedSince.Add(d)
-}
-
-// Append stores a batch in one commit, and returns each record's fate once that is durable.
+// Append stores a batch in one commit, and returns each record's outcome once that is durable.
 // After an error the batch may or may not be stored, and it is safe to append it again.
 func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if err := l.boundExposure(ctx); err != nil {
@@ -59,8 +50,8 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 		records[i].Trim()
 	}
 	var outcomes []Outcome
-	var drafted *entry
-	after, err := l.commit(ctx, func(v *View) (*entry, error) {
+	var drafted *Commit
+	after, err := l.commit(ctx, func(v *View) (*Commit, error) {
 		for i := range records { // an earlier draft may have paired them
 			records[i].Pair(&schema.Record{})
 		}
@@ -78,7 +69,7 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 		maps.Copy(positions, batch.Positions)
 		if drafted = nil; len(fresh) > 0 || !maps.Equal(positions, v.Positions) {
 			drafted = v.next()
-			drafted.add(fresh...)
+			drafted.Add(fresh...)
 			drafted.State.Positions = positions
 			if batch.KeyID != "" {
 				drafted.State.KeyID = batch.KeyID
@@ -96,20 +87,6 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	return outcomes, nil
 }
 
-// boundExposure writes a checkpoint in good time, before commits are refused for the lack of one.
-func (l *Ledger) boundExposure(ctx context.Context) (err error) {
-	v := l.cached()
-	if v == nil || v.olderThan(reloadAfter) {
-		if v, err = l.View(ctx); err != nil {
-			return err
-		}
-	}
-	if !v.exposedFor(maxExposure - distrustAfter) {
-		return nil
-	}
-	return l.compactAround(ctx)
-}
-
 // AdminRecord describes something that was done to the ledger, by whom, and to how many records.
 func AdminRecord(now time.Time, action schema.Action, by string, count int64) schema.Record {
 	return schema.Record{
@@ -125,16 +102,16 @@ func (l *Ledger) RotateKey(ctx context.Context, keyID, by string) error {
 	}
 	record := AdminRecord(l.Now(), schema.AdminKeyRotated, by, 0)
 	record.Subject = keyID
-	if _, err := l.commit(ctx, func(v *View) (*entry, error) {
+	if _, err := l.commit(ctx, func(v *View) (*Commit, error) {
 		if v.KeyID == keyID {
 			return nil, nil
 		}
 		e := v.next()
 		e.State.KeyID = keyID
-		e.add(&record)
+		e.Add(&record)
 		return e, nil
 	}); err != nil {
 		return err
 	}
-	return l.compactAround(ctx)
+	return l.Compact(ctx, &Pass{Thorough: true})
 }

@@ -1,101 +1,88 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/internal/ledger/layout"
+	"github.com/auditlake/auditlake/internal/objstore"
 )
 
-// checkpoint is a view in one object, so that a reader need not replay the log. It decides nothing: its hash is that of a commit.
-type checkpoint struct {
-	Format int   `json:"format"`
-	Hash   Hash  `json:"hash"`
-	Link   Link  `json:"link"`
-	State  State `json:"state"`
-	// Files stays raw until its hash is checked.
-	Files jsontext.Value `json:"files"`
-}
-
-// format is that of the view's last commit.
-func (v *View) format() int {
-	if v.ID == "" {
-		return 1
-	}
-	return parquet.Format
-}
-
-func (v *View) encodeCheckpoint() []byte {
-	return marshal(checkpoint{v.format(), v.hash, v.Link, v.State, marshal(v.files)})
-}
-
-// decodeCheckpoint returns a view that still lacks its logged rows.
-func (l *Ledger) decodeCheckpoint(number int64, data []byte) (*View, error) {
-	var c checkpoint
-	v := &View{ledger: l, checkpoint: number}
-	switch err := json.Unmarshal(data, &c); {
-	case c.Format > parquet.Format || err == nil && c.Format < 1:
-		return nil, damaged(checkpointKey(number), parquet.CheckFormat(c.Format))
-	case err != nil:
-		return nil, damaged(checkpointKey(number), errors.New("it is not a checkpoint"))
-	case c.Link.Number != number:
-		return nil, damaged(checkpointKey(number), errors.New("it is the checkpoint of another commit"))
-	case c.Hash != hashOf(c.Link) || c.Link.StateHash != hashOf(c.State) || c.State.FilesHash != sha256.Sum256(c.Files):
-		return nil, damaged(checkpointKey(number), errStateHash)
-	}
-	if err := errors.Join(json.Unmarshal(c.Files, &v.files), checkParts(v.files)); err != nil {
-		return nil, damaged(checkpointKey(number), err)
-	}
-	v.Link, v.State, v.hash = c.Link, c.State, c.Hash
-	return v, nil
-}
-
-func (l *Ledger) readCheckpoint(ctx context.Context, number int64) (*View, error) {
-	if number == 0 {
-		return &View{ledger: l, State: State{FilesHash: hashOf([]*Part{})}}, nil
-	}
-	data, err := l.get(ctx, checkpointKey(number))
+// ReadCheckpoint returns the commit that a checkpoint repeats, without its rows.
+//
+// A checkpoint is a copy of an edit's header, which outlives the log and spares a reader the commits before it.
+func (l *Ledger) ReadCheckpoint(ctx context.Context, number int64) (*Commit, error) {
+	key := layout.Checkpoint(number)
+	data, err := l.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	return l.decodeCheckpoint(number, data)
+	c, err := decodeHeader(number, data)
+	if err == nil && (c.catalog == nil || c.header.Format == 0 || c.header.Hash != c.Link.Hash || !bytes.Equal(data, Marshal(c.header))) {
+		err = errors.New("it is not a checkpoint")
+	}
+	return c, Damaged(key, err)
 }
 
-// newestCheckpoint returns 0 if there is none.
-func (l *Ledger) newestCheckpoint(ctx context.Context) (int64, error) {
-	for after := ""; ; {
-		objects, err := l.store.List(ctx, checkpointFolder, after, 1)
-		if err != nil || len(objects) == 0 {
-			return 0, err
+// viewAt returns a view that still lacks its logged rows. It falls back on the log if the checkpoint is damaged.
+func (l *Ledger) viewAt(ctx context.Context, checkpoint int64) (*View, error) {
+	if checkpoint == 0 {
+		return l.Blank(Link{}, State{}), nil
+	}
+	c, err := l.ReadCheckpoint(ctx, checkpoint)
+	if IsMendable(err) && !errors.Is(err, ErrMissing) {
+		if original, logErr := l.ReadCommit(ctx, checkpoint); logErr == nil && original.catalog != nil {
+			v := &View{Link: original.Link, State: original.State, ledger: l, edit: original.header, catalog: original.catalog}
+			v.exposedSince = v.At
+			return v, nil
 		}
-		if key := parseKey(objects[0].Key); key.role == checkpointRole {
-			return key.number, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &View{Link: c.Link, State: c.State, ledger: l, edit: c.header, catalog: c.catalog, checkpoint: checkpoint}, nil
+}
+
+// newest returns the first object of a kind in a folder whose newest come first. Its name is zero if there is none.
+func (l *Ledger) newest(ctx context.Context, folder string, kind layout.Kind) (objstore.Object, layout.Name, error) {
+	for after := ""; ; {
+		objects, err := l.store.List(ctx, folder, after, 1)
+		if err != nil || len(objects) == 0 {
+			return objstore.Object{}, layout.Name{}, err
+		}
+		if name := layout.Parse(objects[0].Key); name.Kind == kind {
+			return objects[0], name, nil
 		}
 		after = objects[0].Key // such as a file manager's own file
 	}
 }
 
-// saveCheckpoint writes the view down, unless the newest checkpoint already is it.
-func (l *Ledger) saveCheckpoint(ctx context.Context, v *View) error {
-	if v.checkpoint == v.Number || v.torn {
-		return nil
+// Checkpoint returns the number of the newest checkpoint that the view knows of.
+func (v *View) Checkpoint() int64 { return v.checkpoint }
+
+// checkpointed returns the view once its last edit has a checkpoint.
+func (v *View) checkpointed(ctx context.Context) (*View, error) {
+	l := v.ledger
+	if v.checkpoint >= v.Generation || v.lapsed {
+		return v, nil
 	}
-	if err := l.put(ctx, checkpointKey(v.Number), v.encodeCheckpoint()); err != nil {
-		return err
+	if err := l.Put(ctx, layout.Checkpoint(v.Generation), Marshal(v.edit)); err != nil {
+		return nil, err
+	}
+	noted := func(later *View) *View {
+		copied := *later
+		if copied.checkpoint = v.Generation; later.Number == v.Generation && len(later.Uncompacted) == 0 {
+			copied.exposedSince = 0
+		} else if v.Number == v.Generation {
+			copied.exposedSince = v.At
+		}
+		return &copied
 	}
 	l.viewMu.Lock()
 	defer l.viewMu.Unlock()
-	if l.current.Number >= v.Number && l.current.checkpoint < v.Number {
-		saved := *l.current
-		saved.checkpoint, saved.exposedSince = v.Number, 0
-		if saved.Number > v.Number || len(saved.Uncompacted) > 0 {
-			saved.exposedSince = v.At
-		}
-		l.current = &saved
+	if l.current != nil && l.current.Number >= v.Number && l.current.checkpoint < v.Generation {
+		l.current = noted(l.current)
 	}
-	return nil
+	return noted(v), nil
 }

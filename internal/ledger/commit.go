@@ -1,67 +1,80 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"maps"
 	mathrand "math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
 // draft returns the commit to make after a view, or nil if there is nothing to commit.
-type draft func(*View) (*entry, error)
+type draft func(*View) (*Commit, error)
 
-// next returns an entry that changes nothing, for a draft to fill in.
-func (v *View) next() *entry {
-	e := &entry{
-		Link: Link{
-			Number: v.Number + 1, At: v.ledger.now(), Prev: v.hash, PrevAt: v.At,
-			RetentionMs: v.Retention().Milliseconds(),
-		},
+// next returns a commit that changes nothing, for a draft to fill in.
+func (v *View) next() *Commit {
+	c := &Commit{
+		Link:  Link{Number: v.Number + 1, At: v.ledger.NowMillis(), Prev: v.Hash, PrevAt: v.At, RetentionMs: v.Retention().Milliseconds()},
 		State: v.State,
 	}
-	e.State.Heads = map[schema.Family]int64{}
-	maps.Copy(e.State.Heads, v.Heads)
-	e.State.Uncompacted = slices.Clone(v.Uncompacted)
+	c.State.Heads = map[schema.Family]int64{}
+	maps.Copy(c.State.Heads, v.Heads)
+	c.State.Uncompacted, c.State.Resting = slices.Clone(v.Uncompacted), false
 	if v.Number == 0 {
-		e.newEpoch()
+		c.NewEpoch()
 	}
 	if v.ID == "" {
-		e.State.ID, e.State.Format1Head, e.State.Closed = rand.Text(), v.Format1Sequence(), v.closedDays()
+		c.State.ID, c.State.Format1Head, c.State.Closed = rand.Text(), v.Format1Sequence(), v.Closed.With(v.ClosedDays()...)
 	}
-	return e
+	if d := v.Deferred; d != nil && c.Link.At.Add(ClockSpread) < d.Since {
+		c.State.Deferred = &Deferral{Before: d.Before, Since: d.Since, Doubted: true}
+	}
+	if v.lapsed {
+		c.skipLapsed()
+	}
+	return c
 }
 
-func (e *entry) newEpoch() { e.State.Epoch = rand.Text() }
+// NewEpoch says that the commit takes rows back.
+func (c *Commit) NewEpoch() { c.State.Epoch = rand.Text() }
 
-// add numbers the records and makes them the entry's rows.
-func (e *entry) add(records ...*schema.Record) {
+// Add numbers the records and makes them rows of a commit that is being drafted.
+func (c *Commit) Add(records ...*schema.Record) {
 	for _, r := range records {
-		e.State.Heads[r.Family]++
-		r.Sequence = e.State.Heads[r.Family]
+		c.State.Heads[r.Family]++
+		r.Sequence = c.State.Heads[r.Family]
 	}
-	e.records = append(e.records, records...)
+	c.Records = append(c.Records, records...)
 }
 
-// finish derives the entry's hashes from its content.
-func (e *entry) finish(v *View) {
-	groups := byPartition(e.records)
-	for _, partition := range sortedPartitions(groups) {
-		e.Link.Groups = append(e.Link.Groups, groupOf(groups[partition]))
+// finish derives a drafted commit's hashes and header from its content.
+func (c *Commit) finish() {
+	groups := ByPartition(c.Records)
+	for _, partition := range SortedPartitions(groups) {
+		c.Link.Groups = append(c.Link.Groups, GroupOf(groups[partition]))
 	}
 	if len(groups) > 0 {
-		e.State.Uncompacted = append(e.State.Uncompacted, e.Link.Number)
+		c.State.Uncompacted = append(c.State.Uncompacted, c.Link.Number)
 	}
-	if e.Edit != nil {
-		e.State.Generation, e.State.FilesHash = e.Link.Number, hashOf(e.Edit.applyTo(v.files))
+	c.State.Resting = c.State.Resting && len(c.State.Uncompacted) == 0
+	h := &c.header
+	if c.catalog != nil {
+		h.Files = Marshal(c.catalog)
+		c.State.Generation, c.State.FilesHash = c.Link.Number, sha256.Sum256(h.Files)
 	}
-	e.Link.StateHash = hashOf(e.State)
+	h.State = Marshal(c.State)
+	c.Link.StateHash = sha256.Sum256(h.State)
+	h.Link = Marshal(c.Link)
+	c.Link.Stored, c.Link.Hash = h.Link, sha256.Sum256(h.Link)
+	h.Format, h.Hash = parquet.Format, c.Link.Hash
 }
 
 // commit drafts and creates the next object of the log, again after each race that it loses. It returns the view after it.
@@ -87,7 +100,7 @@ func (l *Ledger) commit(ctx context.Context, write draft) (*View, error) {
 			l.turns.lost()
 			continue
 		}
-		final := errors.Is(err, errOvertaken) || errors.Is(err, objstore.ErrDenied) || errors.Is(err, objstore.ErrNoAnswer) || errors.Is(err, ErrWrongKey) && stale
+		final := errors.Is(err, ErrOvertaken) || errors.Is(err, objstore.ErrDenied) || errors.Is(err, objstore.ErrNoAnswer) || errors.Is(err, ErrWrongKey) && stale
 		if faults++; final || faults == attempts || ctx.Err() != nil {
 			return nil, err
 		}
@@ -97,9 +110,10 @@ func (l *Ledger) commit(ctx context.Context, write draft) (*View, error) {
 var (
 	errLostRace = errors.New("another writer committed first")
 	errFrozen   = errors.New("the process was frozen during a commit")
-	// errOvertaken means that an edit was made for a list of files that has changed since.
-	errOvertaken = errors.New("other processes kept changing the ledger's files: try again")
 )
+
+// ErrOvertaken means that work was done for a list of files that has changed since.
+var ErrOvertaken = errors.New("other processes kept changing the ledger's files: try again")
 
 func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, error) {
 	if v.Number == 0 && l.marker.Load() == nil { // the first commit takes its retention from there
@@ -107,40 +121,44 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 			return nil, err
 		}
 	}
-	e, err := write(v)
-	if e == nil || err != nil {
+	c, err := write(v)
+	if c == nil || err != nil {
 		return v, err
 	}
-	started := time.Now()
-	if (v.torn || v.exposedFor(maxExposure)) && (e.Edit == nil || !e.Edit.Reset) {
+	if v.exposedFor(maxExposure) {
 		// Lifecycle rules are at the commits before this one, or will be long before they reach it, so it must stand alone.
-		if len(e.State.Uncompacted) > 0 {
-			return nil, errOvertaken
+		if c.needsEarlierRows() {
+			return nil, ErrOvertaken
+		} else if c.catalog == nil {
+			c.catalog = new(*v.catalog)
+			c.catalog.Format = parquet.Format
 		}
-		e.Edit = &edit{Reset: true, Add: cmp.Or(e.Edit, &edit{}).applyTo(v.files)}
 	}
-	e.finish(v)
-	data, err := e.encode()
+	c.finish()
+	data, err := c.Encode()
+	if err == nil && v.atRest() && !c.State.Resting {
+		err = l.markResumed(ctx, v)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if v.olderThan(distrustAfter) {
+	if v.Stale() {
 		return nil, errFrozen
 	}
-	winner := e
-	if createErr := l.store.Create(ctx, logKey(e.Link.Number), data); createErr != nil {
+	started, winner := time.Now(), c
+	if createErr := l.store.Create(ctx, layout.Log(c.Link.Number), data); createErr != nil {
 		if errors.Is(createErr, objstore.ErrDenied) {
 			return nil, createErr
 		}
 		// The write may have taken effect all the same, and "exists" may be the answer to the SDK's repeat of it.
-		if winner, err = l.readEntry(ctx, e.Link.Number); err != nil {
+		if winner, err = l.ReadCommit(ctx, c.Link.Number); err != nil {
 			if errors.Is(createErr, objstore.ErrExists) {
 				return nil, err
 			}
 			return nil, createErr
 		}
 	}
-	if v.olderThan(distrustAfter) {
+	if v.Stale() {
 		return nil, errFrozen // the number may have been swept, so only the newest checkpoint can say what was stored
 	}
 	after, err := v.apply(winner)
@@ -148,24 +166,11 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 		return nil, err
 	}
 	l.adopt(after)
-	if after.hash != hashOf(e.Link) {
+	if after.Hash != c.Link.Hash {
 		return nil, errLostRace
 	}
 	l.turns.won(time.Since(started))
 	return after, nil
-}
-
-// commitEdit commits a change to the files of the view that it was worked out on. Other commits may come in between.
-func (l *Ledger) commitEdit(ctx context.Context, base *View, change *edit, fill func(*entry)) (*View, error) {
-	return l.commit(ctx, func(v *View) (*entry, error) {
-		if v.Generation != base.Generation || v.Epoch != base.Epoch || v.Number < base.Number {
-			return nil, errOvertaken
-		}
-		e := v.next()
-		e.Edit = change
-		fill(e)
-		return e, nil
-	})
 }
 
 // turns keeps racing writers from starving. The winner of a race knows the

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -14,10 +15,12 @@ const (
 	// The log is compacted into files after this many commits or rows, which bounds what a cold reader fetches from it.
 	compactAfterCommits = 32
 	compactAfterRows    = 2 * MaxBatch
-	// A day's rows are published once there are fullRows of them, and no file is merged past twice that.
-	fullRows = 32_768
+	// FullRows is how many rows of a day are published together. No file is merged past twice that.
+	FullRows = 32_768
 	// An open file of fewer rows than this is always merged with new ones.
 	smallRows = 2048
+	// smallFiles is how many small files a past day may have. Later rows go into the last of them.
+	smallFiles = 3
 	// closeAfter is how long a day is left open for rows that are on their way.
 	closeAfter = 5 * time.Minute
 	// openAfter is more than the clock skew that S3 tolerates. Lifecycle rules
@@ -30,14 +33,9 @@ func (v *View) dueToCompact() bool {
 	return v.logIsFull() || (v.Number-v.Generation)%compactAfterCommits == 0
 }
 
+// logIsFull is also true of a single admin record, which must outlive the log.
 func (v *View) logIsFull() bool {
-	rows := 0
-	for _, p := range v.logged {
-		if rows += p.Rows; p.Family == schema.Admin {
-			return true // admin records outlive the log, so they do not wait in it
-		}
-	}
-	return rows >= compactAfterRows
+	return v.logged.Rows() >= compactAfterRows || slices.ContainsFunc(v.logged, func(p *Part) bool { return p.Family == schema.Admin })
 }
 
 // CompactIfDue compacts the log if a commit of this process has made that due, and otherwise makes no request.
@@ -46,176 +44,169 @@ func (l *Ledger) CompactIfDue(ctx context.Context) error {
 	if due == 0 || v.Generation > due && !v.logIsFull() {
 		return nil
 	}
-	if err := l.compact(ctx, &pass{}); !errors.Is(err, errOvertaken) { // if it is, whoever came first has done the work
+	if err := l.Compact(ctx, &Pass{}); !errors.Is(err, ErrOvertaken) { // if it is, whoever came first has done the work
 		return err
 	}
 	return nil
 }
 
-// Compact takes up a changed policy, compacts the log, publishes what is due and writes a checkpoint.
-// It only reads and creates objects. It goes around a damaged object, and names that in its error at the end.
-func (l *Ledger) Compact(ctx context.Context) error {
-	work := &pass{thorough: true}
-	err := work.confirm(func() error {
-		if err := work.passOver(l.adoptPolicy(ctx)); err != nil {
-			return err
-		}
-		return l.compact(ctx, work)
-	})
-	return cmp.Or(err, work.damage)
-}
-
-// compactAround is a thorough compaction for a caller whom a damaged file does not concern.
-func (l *Ledger) compactAround(ctx context.Context) error {
-	return l.compact(ctx, &pass{thorough: true})
-}
-
-func (l *Ledger) compact(ctx context.Context, work *pass) error {
+// Compact moves the log's rows into files, and publishes those that are due. Unless the pass may overwrite, it only reads and creates objects.
+func (l *Ledger) Compact(ctx context.Context, pass *Pass) error {
 	if err := l.compacting.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer l.compacting.Release(1)
 	once := func(v *View) (err error) {
-		c := l.newCompactor(v, work)
-		if v, err = c.compactLog(ctx); err == nil {
-			v, err = l.publish(ctx, v, c.staged, work)
+		if v.lapsed { // its commit brings an admin record
+			if v, err = v.NewEdit(pass).compactLog(ctx); err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		e := v.NewEdit(pass)
+		if v, err = e.compactLog(ctx); err != nil {
 			return err
 		}
-		return l.saveCheckpoint(ctx, v)
+		return v.publish(ctx, pass, e.staged)
 	}
-	if work.thorough {
-		return l.retryEdit(ctx, once)
+	if pass.Thorough {
+		return l.RetryEdit(ctx, once)
 	}
 	return l.WithView(ctx, once)
 }
 
-// retryEdit repeats work on the files for as long as other processes get their own edits in first.
-func (l *Ledger) retryEdit(ctx context.Context, work func(*View) error) (err error) {
-	for range 8 * attempts {
-		if err = l.WithView(ctx, work); !errors.Is(err, errOvertaken) {
-			break
-		}
-	}
-	return err
-}
-
 // compactLog moves the log's rows and pairings into files, and seals the files that are due, in one commit.
-func (c *compactor) compactLog(ctx context.Context) (*View, error) {
-	v := c.view
-	changing := groupParts(where(v.parts(), func(p *Part) bool { return !p.Sealed() || p.Derived() }))
-	if err := each(ctx, workers(), sortedPartitions(changing), func(ctx context.Context, _ int, partition Partition) error {
-		return c.compactPartition(ctx, changing[partition])
+func (e *Edit) compactLog(ctx context.Context) (*View, error) {
+	v := e.view
+	paired, err := v.newlyPaired(ctx, Everything)
+	if err := e.pass.PassOver(err); err != nil {
+		return nil, err
+	}
+	changing := append(v.Unpublished().Where(func(p *Part) bool { return !p.Sealed() }), paired.Where((*Part).Sealed)...).ByPartition()
+	if err := parallel.Each(ctx, parallel.Workers(), SortedPartitions(changing), func(ctx context.Context, _ int, partition Partition) error {
+		return e.compactPartition(ctx, changing[partition])
 	}); err != nil {
 		return nil, err
 	}
-	if c.edit.isEmpty() && len(v.Uncompacted) == 0 && !v.torn {
-		return v, nil
+	if e.IsEmpty() && v.Number == v.Generation && len(v.Uncompacted) == 0 && !v.lapsed && (v.atRest() || !e.pass.Thorough) {
+		return v.checkpointed(ctx)
 	}
-	return c.commit(ctx, func(e *entry) {
-		e.State.Uncompacted = slices.DeleteFunc(e.State.Uncompacted, func(number int64) bool { return number <= v.Number })
+	return e.Commit(ctx, func(c *Commit) {
+		c.State.Uncompacted = slices.DeleteFunc(c.State.Uncompacted, func(number int64) bool { return number <= v.Number })
 	})
 }
 
 // compactPartition merges a partition's rows from the log with the newest of its open files. Files
 // of very different sizes stay apart, so that a row is rewritten a few times and not at every compaction.
-func (c *compactor) compactPartition(ctx context.Context, parts []*Part) error {
-	open := where(parts, func(p *Part) bool { return !p.Sealed() })
+func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
+	for _, p := range parts.Where((*Part).Sealed) {
+		if err := e.applyPairings(ctx, p); err != nil {
+			return err
+		}
+	}
+	open := parts.Where(func(p *Part) bool { return !p.Sealed() })
 	slices.SortFunc(open, func(a, b *Part) int { return cmp.Compare(a.First, b.First) })
-	seal := len(open) > 0 && c.dueToSeal(open)
+	seal := len(open) > 0 && e.dueToSeal(open)
 	from, rows := len(open), 0
 	for ; from > 0; from-- {
 		p := open[from-1]
 		alike := seal || rows > 0 && p.Rows <= max(smallRows, 2*rows)
-		if !p.InLog() && (!alike || rows > 0 && rows+p.Rows > 2*fullRows) {
+		if !p.InLog() && (!alike || rows > 0 && rows+p.Rows > 2*FullRows) {
 			break
 		}
 		rows += p.Rows
 	}
-	if err := c.merge(ctx, open[from:], seal); err != nil {
-		return err
-	}
-	for _, p := range parts {
-		var err error
-		switch {
-		case slices.Contains(open[from:], p):
-		case p.Sealed():
-			err = c.applyPairings(ctx, p)
-		case seal || p.Derived():
-			err = c.merge(ctx, []*Part{p}, seal)
-		}
-		if err != nil {
-			return err
+	for _, p := range open[:from] {
+		if seal || p.Derived() {
+			if err := e.merge(ctx, Parts{p}, seal); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	return e.merge(ctx, open[from:], seal)
 }
 
-func (c *compactor) dueToSeal(parts []*Part) bool {
-	now, first := c.now(), parts[0]
-	rows, oldest, busy := 0, first.Oldest, false
-	for _, p := range parts {
-		rows, oldest, busy = rows+p.Rows, min(oldest, p.Oldest), busy || p.InLog()
-	}
+func (e *Edit) dueToSeal(parts Parts) bool {
+	now, first, publishAfter := e.ledger.NowMillis(), parts[0], e.ledger.options.PublishAfter
 	switch {
 	case !first.Family.Expires():
 		return true
 	case now < first.Day.Start().Add(openAfter):
 		return false
-	case now > first.Day.End().Add(closeAfter):
-		return c.thorough || !busy || rows >= fullRows/2
+	case e.isPast(first.Day):
+		return e.pass.Thorough || !slices.ContainsFunc(parts, (*Part).InLog) || parts.Rows() >= FullRows/2
 	}
-	return rows >= fullRows || c.options.PublishAfter > 0 && now >= oldest.Add(c.options.PublishAfter)
+	return parts.Rows() >= FullRows || publishAfter > 0 && slices.ContainsFunc(parts, func(p *Part) bool { return now >= p.Oldest.Add(publishAfter) })
 }
 
-// merge replaces open parts with one open file, which it may also seal. It leaves a damaged file as it is.
-func (c *compactor) merge(ctx context.Context, parts []*Part, seal bool) error {
-	lists, read := make([][]*schema.Record, len(parts)), make([]*Part, len(parts))
-	if err := each(ctx, ParallelRequests, parts, func(ctx context.Context, i int, p *Part) (err error) {
-		if lists[i], err = c.Records(ctx, p); err == nil {
+func (e *Edit) isPast(d schema.Day) bool { return e.ledger.NowMillis() > d.End().Add(closeAfter) }
+
+// merge replaces open parts with one file, which it may also seal. It leaves a damaged file as it is.
+func (e *Edit) merge(ctx context.Context, parts Parts, seal bool) error {
+	lists, read := make([][]*schema.Record, len(parts)), make(Parts, len(parts))
+	if err := parallel.Each(ctx, parallel.Requests, parts, func(ctx context.Context, i int, p *Part) (err error) {
+		if lists[i], err = e.ledger.Records(ctx, p); err == nil {
 			read[i] = p
 		}
-		return c.goAround(p, err)
+		return e.GoAround(p, err)
 	}); err != nil {
 		return err
 	}
-	read = where(read, func(p *Part) bool { return p != nil })
+	e.Replace(read.Where(func(p *Part) bool { return p != nil }))
 	records := slices.Concat(lists...)
-	if len(records) == 0 {
-		c.replace(read)
+	if slices.SortFunc(records, BySequence); len(records) == 0 {
 		return nil
+	} else if seal {
+		return e.seal(ctx, records)
 	}
-	merged := new(*read[0])
-	if len(read) > 1 || merged.InLog() || merged.Derived() {
-		slices.SortFunc(records, bySequence)
-		merged = describe(records)
-		if err := c.stage(ctx, merged, records, seal); err != nil {
+	merged := Describe(records)
+	e.Replace(nil, merged)
+	return e.Stage(ctx, merged, records)
+}
+
+// seal gives records their final file: a new one, or the last of a past day that has enough small files already.
+func (e *Edit) seal(ctx context.Context, records []*schema.Record) error {
+	last, err := e.fileToExtend(ctx, spanOf(records))
+	if err != nil {
+		return err
+	} else if last != nil {
+		if before, err := e.ledger.Records(ctx, last); err == nil {
+			return e.Revise(ctx, last, before, slices.Concat(before, records))
+		} else if !IsMendable(err) {
 			return err
 		}
 	}
-	if seal {
-		merged.Target = publishedKey(merged)
-		c.count(merged, records, nil)
-	}
-	c.replace(read, merged)
-	return nil
+	p := Describe(records)
+	p.Seal()
+	e.count(p, records, nil)
+	e.Replace(nil, p)
+	return e.Stage(ctx, p, records)
 }
 
-// goAround deals with an error in reading a part, if the work can go on without that part.
-func (c *compactor) goAround(p *Part, err error) error {
-	if c.view.Lapsed(p, err) {
-		c.drop(p)
-		return nil
+// fileToExtend returns nil if the rows are to have a file of their own.
+func (e *Edit) fileToExtend(ctx context.Context, rows Span) (*Part, error) {
+	if !e.isPast(rows.Day) || rows.Rows >= FullRows/2 {
+		return nil, nil
 	}
-	return c.passOver(err)
+	parts, err := e.view.Parts(ctx, rows.Family, rows.Scope())
+	if err != nil {
+		return nil, e.pass.PassOver(err)
+	}
+	sealed := parts.Where((*Part).Sealed)
+	small := sealed.Where(func(p *Part) bool { return p.Rows < FullRows/2 })
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(small) < smallFiles || small[0] != sealed[0] || small[0].Last >= rows.First ||
+		slices.ContainsFunc(e.change.remove, func(p *Part) bool { return p.Key == small[0].Key }) {
+		return nil, nil
+	}
+	return small[0], nil
 }
 
 // applyPairings writes the pairings that the log has changed into a sealed file.
-func (c *compactor) applyPairings(ctx context.Context, p *Part) error {
-	before, err := c.Records(ctx, p.original)
+func (e *Edit) applyPairings(ctx context.Context, p *Part) error {
+	before, err := e.ledger.Records(ctx, p.original)
 	if err != nil {
-		return c.goAround(p, err)
+		return e.GoAround(p, err)
 	}
-	return c.revise(ctx, p.original, before, p.pairings.applyTo(before))
+	return e.Revise(ctx, p.original, before, p.pairings.applyTo(before))
 }

@@ -19,45 +19,53 @@ const (
 	retryWindow = 10 * time.Minute
 	// recentRows is how far back a record is looked for away from its own time, since a retry may be given a new one.
 	recentRows = 100_000
+	// reach bounds in time the search for such a record, and for the other end of a run or a call.
+	reach = DefaultRetention
 )
 
-// interval is a span of time that includes both its ends.
-type interval struct{ from, to schema.Millis }
-
-// around returns the times within the retry window of a moment.
-func around(at schema.Millis) interval { return interval{at.Add(-retryWindow), at.Add(retryWindow)} }
-
-func (i interval) meets(p *Part) bool { return p.Oldest <= i.to && i.from <= p.Newest }
+// around selects the rows within the retry window of a moment.
+func around(at schema.Millis) Scope { return During(at.Add(-retryWindow), at.Add(retryWindow)) }
 
 // wanted holds the hashes of lookup keys, each with the times at which its rows are expected.
-type wanted map[uint64]interval
+type wanted map[uint64]Scope
 
-func (w wanted) add(key string, at schema.Millis) {
-	hash, times := xxhash.Sum64String(key), around(at)
+func (w wanted) add(hash uint64, times Scope) {
 	if known, ok := w[hash]; ok {
-		times = interval{min(known.from, times.from), max(known.to, times.to)}
+		times = During(min(known.From, times.From), max(known.To, times.To))
 	}
 	w[hash] = times
 }
 
 func (w wanted) keys() []uint64 { return slices.Collect(maps.Keys(w)) }
 
-// parts returns those that may hold a key at its times, or at any time if anyTime says so.
-func (w wanted) parts(parts []*Part, anyTime func(*Part) bool) []*Part {
-	all := interval{from: schema.MaxSafeInteger}
+// span covers the times of all keys.
+func (w wanted) span() Scope {
+	all := During(schema.MaxSafeInteger, 0)
 	for _, times := range w {
-		all = interval{min(all.from, times.from), max(all.to, times.to)}
+		all.From, all.To = min(all.From, times.From), max(all.To, times.To)
 	}
-	return where(parts, func(p *Part) bool {
-		if always := anyTime(p); always || all.meets(p) {
-			for hash, times := range w {
-				if (always || times.meets(p)) && p.Filter.mayHoldHash(hash) {
-					return true
-				}
-			}
+	return all
+}
+
+// mayBeIn reports whether a part may hold a key at its times, or at any time if anyTime says so.
+func (w wanted) mayBeIn(p *Part, anyTime bool) bool {
+	for hash, times := range w {
+		if (anyTime || times.Meets(p)) && p.Filter.mayHoldHash(hash) {
+			return true
 		}
-		return false
-	})
+	}
+	return false
+}
+
+// parts returns the retained parts that may hold a key at its times, or at any time if they meet a further scope.
+func (w wanted) parts(ctx context.Context, v *View, family schema.Family, anyTime Scope) (Parts, error) {
+	near, err := searchable(ctx, v, family, w.span())
+	if err != nil {
+		return nil, err
+	}
+	far, err := searchable(ctx, v, family, anyTime)
+	parts := append(far, near.Where(func(p *Part) bool { return !slices.ContainsFunc(far, p.isSame) })...)
+	return parts.Where(func(p *Part) bool { return w.mayBeIn(p, anyTime.Meets(p)) }), err
 }
 
 // deduplicator decides the outcome of each record of a batch.
@@ -69,10 +77,11 @@ type deduplicator struct {
 	byID *multimap[string]
 }
 
-// deduplicate returns each record's fate, and the records to store.
+// deduplicate returns each record's outcome, and the records to store.
 func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Record) ([]Outcome, []*schema.Record, error) {
 	d := &deduplicator{v, records, make([]Outcome, len(records)), newMultimap[string](2*len(records), 2*len(records))}
-	cutoff, closed, families := v.Cutoff(), v.closedDays(), map[schema.Family]wanted{}
+	cutoff, closed, families := v.Cutoff(), v.ClosedDays(), map[schema.Family]wanted{}
+	anyTime := map[schema.Family]Scope{}
 	for i := range records {
 		r := &records[i]
 		if r.Family.Expires() && (r.OccurredAt < cutoff || closed.Has(r.OccurredAt.Day())) {
@@ -82,21 +91,28 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 		if families[r.Family] == nil {
 			families[r.Family] = wanted{}
 		}
-		families[r.Family].add(lookupKey(r), r.OccurredAt)
+		families[r.Family].add(xxhash.Sum64String(lookupKey(r)), around(r.OccurredAt))
+		if recent := During(v.ledger.NowMillis().Add(-reach), Everything.To); r.Family == schema.Executions {
+			anyTime[r.Family] = recent // an execution's id may have been taken on another day
+		} else if r.FormerID == "" || schema.IsUndated(r.EventID) { // its id does not fix its time
+			anyTime[r.Family] = recent.Above(v.Heads[r.Family] - recentRows)
+		}
 		if r.FormerID == "" {
 			d.byID.add(r.EventID, i)
 			continue
 		}
 		d.byID.add(schema.IDStem(r.EventID), i)
 		if d.byID.add(r.FormerID, i); r.RunID == "" {
-			families[r.Family].add(schema.IDStem(r.FormerID), r.OccurredAt)
+			families[r.Family].add(xxhash.Sum64String(schema.IDStem(r.FormerID)), around(r.OccurredAt))
 		}
 	}
 	for _, family := range slices.Sorted(maps.Keys(families)) {
-		// An execution's id may be taken on any day.
-		recent := func(p *Part) bool { return family == schema.Executions || p.Last > v.Heads[family]-recentRows }
 		keys := families[family]
-		if err := f.visit(ctx, v, keys.parts(v.retained(family), recent), keys.keys(), func(stored *schema.Record) { d.markTwins(stored, -1) }); err != nil {
+		parts, err := keys.parts(ctx, v, family, anyTime[family])
+		if err == nil {
+			err = f.visit(ctx, v, parts, keys.keys(), func(stored *schema.Record) { d.markTwins(stored, -1) })
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -113,7 +129,7 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 	return d.outcomes, fresh, nil
 }
 
-// markTwins settles the fate of the records after a place in the batch that repeat a row.
+// markTwins settles the outcome of the records after a place in the batch that repeat a row.
 func (d *deduplicator) markTwins(row *schema.Record, after int) {
 	for _, id := range slices.Compact([]string{row.EventID, schema.IDStem(row.EventID)}) {
 		for i := range d.byID.get(id) {
@@ -135,13 +151,19 @@ func repeats(r, row *schema.Record) bool {
 		return false
 	}
 	times := around(row.OccurredAt)
-	near := times.from <= r.OccurredAt && r.OccurredAt <= times.to
+	near := times.From <= r.OccurredAt && r.OccurredAt <= times.To
 	if row.EventID != r.FormerID {
 		return near || r.EventID == row.EventID
 	}
 	// An id of format 1 stands only for the source's id, so whatever else was stored must agree.
-	return (near || schema.IsUndated(r.EventID)) && r.Channel == row.Channel && (row.ToolName == schema.UnknownName || r.ToolName == row.ToolName) &&
+	return (near || schema.IsUndated(r.EventID)) && r.Channel == row.Channel && sameName(r.ToolName, row.ToolName) && sameName(r.AgentID, row.AgentID) &&
+		strings.TrimSpace(r.SessionKey) == strings.TrimSpace(row.SessionKey) &&
 		samePseudonym(r.ConversationRef, row.ConversationRef) && samePseudonym(r.MessageRef, row.MessageRef)
+}
+
+// sameName allows for what format 1 did not keep, or took from a start.
+func sameName(name, stored string) bool {
+	return name == strings.TrimSpace(stored) || name == schema.UnknownName || stored == schema.UnknownName
 }
 
 // samePseudonym gives pseudonyms of different keys the benefit of the doubt.
@@ -152,9 +174,9 @@ func samePseudonym(a, b string) bool {
 
 // markErased makes a duplicate of each record that has a tombstone.
 func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
-	tombstones := d.view.retained(schema.Erased)
-	if len(tombstones) == 0 {
-		return nil
+	tombstones, err := searchable(ctx, d.view, schema.Erased, Everything)
+	if err != nil || len(tombstones) == 0 {
+		return err
 	}
 	keys, blocked := wanted{}, newMultimap[string](len(d.records), len(d.records))
 	for i := range d.records {
@@ -164,11 +186,11 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 			ids = append(ids, tombstoneID(r, r.FormerID))
 		}
 		for _, id := range ids {
-			keys.add(id, r.OccurredAt)
+			keys.add(xxhash.Sum64String(id), Everything)
 			blocked.add(id, i)
 		}
 	}
-	return f.visit(ctx, d.view, keys.parts(tombstones, func(*Part) bool { return true }), keys.keys(), func(tombstone *schema.Record) {
+	return f.visit(ctx, d.view, tombstones.Where(func(p *Part) bool { return keys.mayBeIn(p, true) }), keys.keys(), func(tombstone *schema.Record) {
 		for i := range blocked.get(tombstone.EventID) {
 			// Other events may share an id of format 1, so that blocks only its own day.
 			r := &d.records[i]
@@ -177,6 +199,14 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 			}
 		}
 	})
+}
+
+// TombstoneOf is dated at the end of the row's day, so it lasts as long as a replay could be stored, and tells no more.
+func TombstoneOf(r *schema.Record) *schema.Record {
+	return &schema.Record{
+		Family: schema.Erased, Event: schema.Event{EventID: tombstoneID(r, r.EventID), OccurredAt: r.OccurredAt.Day().End()},
+		Subject: string(r.Family), ErasedSequence: r.Sequence, ErasedHash: RowHash(r).String(),
+	}
 }
 
 // tombstoneID is a hash of what a tombstone blocks. For a lifecycle that is the owner, or its next status would bring it back.

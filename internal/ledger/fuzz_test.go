@@ -1,68 +1,75 @@
 package ledger
 
 import (
-	"context"
+	"crypto/sha256"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
-func sampleEntry() *entry {
-	v, _ := New(storetest.NewMemory(time.Now), Options{}).readCheckpoint(context.Background(), 0)
-	p := describe([]*schema.Record{{Family: schema.Activity, Event: schema.Event{Sequence: 1, OccurredAt: 1, RunID: "run"}}})
-	p.Key = publishedKey(p)
-	e := v.next()
-	e.Edit = &edit{Add: []*Part{p}}
-	e.finish(v)
-	return e
-}
+func emptyView() *View { return New(storetest.NewMemory(time.Now), Options{}).Blank(Link{}, State{}) }
 
-func FuzzCheckpoint(f *testing.F) {
-	e := sampleEntry()
-	f.Add((&View{Link: e.Link, State: e.State, hash: hashOf(e.Link), files: e.Edit.Add}).encodeCheckpoint())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		v, err := New(storetest.NewMemory(time.Now), Options{}).decodeCheckpoint(1, data)
-		if err != nil {
-			require.ErrorContains(t, err, checkpointKey(1))
-			return
-		}
-		assert.Equal(t, v.StateHash, hashOf(v.State))
-	})
+func sampleCommit() *Commit {
+	p := Describe([]*schema.Record{{Family: schema.Activity, Event: schema.Event{Sequence: 1, OccurredAt: 1, RunID: "run"}}})
+	p.Seal()
+	p.Key, p.Target = p.Target, ""
+	c := emptyView().next()
+	c.catalog = &catalog{Format: parquet.Format, Files: Parts{p}, Manifests: []*manifest{{Key: layout.Manifest(layout.Period{}, 1, Hash{})}}}
+	c.finish()
+	return c
 }
 
 // FuzzCommit gives the header a good checksum, as a forger would.
 func FuzzCommit(f *testing.F) {
-	f.Add(string(marshal(sampleEntry())))
+	c := sampleCommit()
+	f.Add(string(Marshal(c.header)))
+	f.Add(string(Marshal(header{Link: c.header.Link, State: c.header.State, Format1Edit: &format1Edit{Add: []jsontext.Value{Marshal(c.catalog.Files[0])}}})))
 	f.Fuzz(func(t *testing.T, header string) {
 		data, err := parquet.EncodeMixed(nil, header)
 		if err != nil {
 			t.Skip()
 		}
-		e, err := decodeEntry(1, data)
+		c, err := decodeCommit(1, data)
 		if err == nil {
-			empty, _ := New(storetest.NewMemory(time.Now), Options{}).readCheckpoint(t.Context(), 0)
-			_, err = empty.apply(e)
+			_, err = emptyView().apply(c)
 		}
 		if err != nil {
-			require.ErrorContains(t, err, logKey(1))
+			require.ErrorContains(t, err, layout.Log(1))
+		}
+	})
+}
+
+func FuzzCatalog(f *testing.F) {
+	f.Add([]byte(sampleCommit().header.Files))
+	f.Add(Marshal(sampleCommit().catalog.Files))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if c, err := decodeCatalog(data); err == nil {
+			for _, p := range c.Files {
+				assert.Equal(t, p.Family, layout.Parse(p.Key).Family)
+				p.MayHold(filteredColumns[0], "run")
+			}
+			c.extents()
 		}
 	})
 }
 
 func FuzzKeyAndDigest(f *testing.F) {
-	for _, seed := range []string{logKey(7), checkpointKey(7), sampleEntry().Edit.Add[0].Key, sampleEntry().Link.digest().String()} {
+	c := sampleCommit()
+	for _, seed := range []string{layout.Log(7), layout.Checkpoint(7), c.catalog.Files[0].Key, c.catalog.Manifests[0].Key, c.Link.Digest().String()} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if key := parseKey(text); key.role == logRole {
-			assert.Equal(t, text, logKey(key.number))
+		if name := layout.Parse(text); name.Kind == layout.KindLog {
+			assert.Equal(t, text, layout.Log(name.Number))
 		}
 		if digest, err := ParseDigest(text); err == nil {
 			again, err := ParseDigest(digest.String())
@@ -70,6 +77,19 @@ func FuzzKeyAndDigest(f *testing.F) {
 			assert.Equal(t, digest, again)
 		}
 	})
+}
+
+func TestAMemberThatThisVersionDoesNotKnowIsNoDamage(t *testing.T) {
+	c := sampleCommit()
+	withMore := func(object []byte) []byte { return append([]byte(`{"later":true,`), object[1:]...) }
+	h := header{Files: withMore(c.header.Files)}
+	c.State.FilesHash = sha256.Sum256(h.Files)
+	h.State = withMore(Marshal(c.State))
+	c.Link.StateHash = sha256.Sum256(h.State)
+	h.Link = withMore(Marshal(c.Link))
+	read, err := decodeHeader(1, Marshal(h))
+	require.NoError(t, err)
+	assert.EqualValues(t, sha256.Sum256(h.Link), read.Link.Hash)
 }
 
 func TestTheFilterIsSeldomWrong(t *testing.T) {

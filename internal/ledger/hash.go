@@ -17,9 +17,6 @@ type Hash [sha256.Size]byte
 
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
-// short is half of the hash, for names.
-func (h Hash) short() string { return h.String()[:32] }
-
 // MarshalText writes hex digits.
 func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 
@@ -32,19 +29,17 @@ func (h *Hash) UnmarshalText(text []byte) error {
 	return err
 }
 
-// marshal gives the one JSON form of the ledger's own structs, which is what their hashes cover.
-func marshal[T any](value T) []byte {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+// Marshal returns the JSON of one of the ledger's own structs. Stored JSON within it stays byte for byte.
+func Marshal[T any](value T) []byte {
+	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 	if err != nil {
 		panic(err) // these types hold nothing that JSON cannot
 	}
 	return data
 }
 
-func hashOf[T any](value T) Hash { return sha256.Sum256(marshal(value)) }
-
-// rowHash covers a record's family and the name and value of each column that its source stated.
-func rowHash(r *schema.Record) Hash {
+// RowHash covers a record's family and the name and value of each column that its source stated.
+func RowHash(r *schema.Record) Hash {
 	if r.StartSequence != 0 || r.Inferred != 0 {
 		stated := r.Stated()
 		r = &stated
@@ -66,22 +61,14 @@ func appendText(dst []byte, text string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
-// chainOf hashes row hashes in order.
-func chainOf(hashes []Hash) (sum Hash) {
+// ChainOf hashes row hashes in order.
+func ChainOf(hashes []Hash) (sum Hash) {
 	hash := sha256.New()
 	for i := range hashes {
 		hash.Write(hashes[i][:])
 	}
 	hash.Sum(sum[:0])
 	return sum
-}
-
-func rowHashes(records []*schema.Record) []Hash {
-	hashes := make([]Hash, len(records))
-	for i, r := range records {
-		hashes[i] = rowHash(r)
-	}
-	return hashes
 }
 
 func appendNumber(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }

@@ -16,32 +16,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
 const day = ledgertest.Day
-
-func rows(t *testing.T, r *ledgertest.Rig, family schema.Family) []*schema.Record {
-	t.Helper()
-	return ledgertest.Stored(t, r.Open(ledger.Options{}), family)
-}
-
-func runs(t *testing.T, r *ledgertest.Rig) (runs []string) {
-	t.Helper()
-	for _, record := range rows(t, r, schema.Activity) {
-		runs = append(runs, record.RunID)
-	}
-	return runs
-}
-
-func appendTo(t *testing.T, l *ledger.Ledger, records ...schema.Record) []ledger.Outcome {
-	t.Helper()
-	outcomes, err := l.Append(t.Context(), ledger.Batch{Records: records})
-	require.NoError(t, err)
-	return outcomes
-}
 
 func TestACommitIsOnePutAndAWarmReadOneGet(t *testing.T) {
 	r := ledgertest.New(t)
@@ -83,12 +65,12 @@ func TestConcurrentReadsShareARequest(t *testing.T) {
 func TestTheLoserOfARaceDropsItsDuplicatesAndRenumbers(t *testing.T) {
 	r := ledgertest.New(t)
 	other := r.Open(ledger.Options{})
-	appendTo(t, other, r.Event("first", 0))
+	ledgertest.AppendTo(t, other, r.Event("first", 0))
 	shared := r.Event("shared", 0)
 	r.Write(shared)
-	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Stored}, appendTo(t, other, shared, r.Event("last", 0)))
-	assert.Equal(t, []string{"first", "shared", "last"}, runs(t, r))
-	assert.EqualValues(t, 3, rows(t, r, schema.Activity)[2].Sequence)
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Stored}, ledgertest.AppendTo(t, other, shared, r.Event("last", 0)))
+	assert.Equal(t, []string{"first", "shared", "last"}, r.Runs())
+	assert.EqualValues(t, 3, r.All(schema.Activity)[2].Sequence)
 }
 
 func TestAWriteWhoseReplyIsLostIsStoredOnce(t *testing.T) {
@@ -98,15 +80,15 @@ func TestAWriteWhoseReplyIsLostIsStoredOnce(t *testing.T) {
 		"repeated by SDK": func(send func() error) error { return errors.Join(send(), send()) },
 	} {
 		r, failed := ledgertest.New(t), false
-		l := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, _ string, send func() error) error {
-			if op != objstore.OpCreate || failed {
+		l := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+			if op != objstore.OpCreate || key != layout.Log(1) || failed {
 				return send()
 			}
 			failed = true
 			return fault(send)
 		}), ledger.Options{Now: r.Now})
-		assert.Equal(t, []ledger.Outcome{ledger.Stored}, appendTo(t, l, r.Event("a", 0)), name)
-		assert.Equal(t, []string{"a"}, runs(t, r), name)
+		assert.Equal(t, []ledger.Outcome{ledger.Stored}, ledgertest.AppendTo(t, l, r.Event("a", 0)), name)
+		assert.Equal(t, []string{"a"}, r.Runs(), name)
 	}
 }
 
@@ -119,14 +101,14 @@ func TestAReplayAddsNothingHoweverFarBack(t *testing.T) {
 		for i := range batch {
 			batch[i] = r.Event("filler", day)
 		}
-		appendTo(t, r.Ledger, batch...)
+		ledgertest.AppendTo(t, r.Ledger, batch...)
 		require.NoError(t, r.CompactIfDue(t.Context()))
 	}
 	r.Write(recent)
 	r.Tend()
 	recent.OccurredAt = schema.MillisOf(r.Now()) // a retry with a new time
 	r.Requests()
-	outcomes := appendTo(t, r.Open(ledger.Options{}), old, recent, r.Event("too old", 31*day))
+	outcomes := ledgertest.AppendTo(t, r.Open(ledger.Options{}), old, recent, r.Event("too old", 31*day))
 	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Duplicate, ledger.Expired}, outcomes)
 	assert.NotContains(t, strings.Join(r.Requests(), "\n"), "create")
 }
@@ -137,7 +119,7 @@ func TestAnotherContextUnderOneExecutionIDIsRefused(t *testing.T) {
 	r.Write(first)
 	r.Tend()
 	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Conflict},
-		appendTo(t, r.Open(ledger.Options{}), first, r.Execution("run", "execution", 0)))
+		ledgertest.AppendTo(t, r.Open(ledger.Options{}), first, r.Execution("run", "execution", 0)))
 }
 
 func TestAFinishGetsItsDuration(t *testing.T) {
@@ -149,8 +131,8 @@ func TestAFinishGetsItsDuration(t *testing.T) {
 	}
 	r.Write(r.Event("yesterday", day))
 	r.Tend()
-	appendTo(t, r.Open(ledger.Options{}), finish("yesterday"), r.Event("now", time.Second), finish("now"), finish("never started"))
-	stored := rows(t, r, schema.Activity)
+	ledgertest.AppendTo(t, r.Open(ledger.Options{}), finish("yesterday"), r.Event("now", time.Second), finish("now"), finish("never started"))
+	stored := r.All(schema.Activity)
 	assert.Equal(t, day.Milliseconds(), *stored[1].DurationMs)
 	assert.EqualValues(t, 1000, *stored[3].DurationMs)
 	assert.Nil(t, stored[4].DurationMs)
@@ -167,7 +149,7 @@ func TestAnotherKeyIsRefusedUntilItIsRotatedIn(t *testing.T) {
 	require.NoError(t, r.Open(ledger.Options{}).RotateKey(t.Context(), "two", "operator"))
 	require.NoError(t, write("two"))
 	require.ErrorIs(t, write("one"), ledger.ErrWrongKey)
-	admin := rows(t, r, schema.Admin)
+	admin := r.All(schema.Admin)
 	require.Len(t, admin, 1)
 	assert.Equal(t, schema.AdminKeyRotated, admin[0].Action)
 }
@@ -179,7 +161,7 @@ func TestAServerThatOverwritesIsRefused(t *testing.T) {
 		}
 		return nil
 	})
-	require.ErrorContains(t, ledger.New(store, ledger.Options{}).Prepare(t.Context()), "If-None-Match")
+	require.ErrorContains(t, retention.New(ledger.New(store, ledger.Options{}), retention.Options{}).Prepare(t.Context()), "If-None-Match")
 }
 
 func TestDaysArePublishedThenExpire(t *testing.T) {
@@ -198,14 +180,14 @@ func TestDaysArePublishedThenExpire(t *testing.T) {
 
 	r.Advance(30 * day)
 	assert.Equal(t, 3, r.Tend().Expired)
-	assert.Equal(t, []string{"today"}, runs(t, r))
+	assert.Equal(t, []string{"today"}, r.Runs())
 	r.Advance(2 * day)
 	r.Tend()
 	assert.Empty(t, slices.Concat(r.Keys("activity/"), r.Keys("open/")))
 	assert.Empty(t, r.Faults(nil))
 
 	var counted int64
-	for _, rollup := range rows(t, r, schema.Rollups) {
+	for _, rollup := range r.All(schema.Rollups) {
 		counted += *rollup.Count
 	}
 	assert.EqualValues(t, 4, counted, "rollups outlive the rows")
@@ -214,13 +196,13 @@ func TestDaysArePublishedThenExpire(t *testing.T) {
 func TestPublishAfterDoesNotWaitForTheDayToClose(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("a", 20*time.Minute))
-	require.NoError(t, r.Open(ledger.Options{PublishAfter: time.Hour}).Compact(t.Context()))
+	require.NoError(t, r.Open(ledger.Options{PublishAfter: time.Hour}).Compact(t.Context(), &ledger.Pass{Thorough: true}))
 	assert.Empty(t, r.Keys("activity/"))
-	require.NoError(t, r.Open(ledger.Options{PublishAfter: 10 * time.Minute}).Compact(t.Context()))
+	require.NoError(t, r.Open(ledger.Options{PublishAfter: 10 * time.Minute}).Compact(t.Context(), &ledger.Pass{Thorough: true}))
 	assert.Len(t, r.Keys("activity/"), 1)
 }
 
-func TestTheLogStaysADayAfterItIsFolded(t *testing.T) {
+func TestTheLogStaysADayAfterItIsCompacted(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("a", 0))
 	r.Advance(3 * day)
@@ -237,15 +219,15 @@ func TestTheLogStaysADayAfterItIsFolded(t *testing.T) {
 func TestAProcessThatSleptStartsFromTheNewestCheckpoint(t *testing.T) {
 	r := ledgertest.New(t)
 	sleeper := r.Open(ledger.Options{})
-	appendTo(t, sleeper, r.Event("before", 0))
+	ledgertest.AppendTo(t, sleeper, r.Event("before", 0))
 	for range 3 {
 		r.Write(r.Event("meanwhile", 0))
 		r.Tend()
 		r.Advance(2 * day)
 	}
 	require.NotContains(t, r.Keys("log/"), "log/0000000000000002.parquet")
-	appendTo(t, sleeper, r.Event("after", 0))
-	assert.Equal(t, []string{"before", "meanwhile", "meanwhile", "meanwhile", "after"}, runs(t, r))
+	ledgertest.AppendTo(t, sleeper, r.Event("after", 0))
+	assert.Equal(t, []string{"before", "meanwhile", "meanwhile", "meanwhile", "after"}, r.Runs())
 	assert.Empty(t, r.Faults(nil))
 }
 
@@ -270,7 +252,8 @@ func TestATrickleLeavesOneFileADay(t *testing.T) {
 	}
 	r.Tend()
 	assert.InDelta(t, 30, len(r.Keys("activity/")), 1)
-	assert.Len(t, r.Keys("checkpoints/"), 1)
+	assert.Len(t, r.Keys("checkpoints/"), 2, "the newest checkpoint, and the newest sign that recording resumed")
+	assert.InDelta(t, 32, len(r.Keys("manifests/")), 1)
 }
 
 func TestOtherPeoplesFilesAreNeverTakenForALedgers(t *testing.T) {
@@ -289,12 +272,12 @@ func TestASealThatOutlivesTheCommitsBeforeItKeepsItsRollups(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("a", day))
 	crashing := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
-		if op == objstore.OpCreate && strings.HasPrefix(key, "checkpoints/") {
+		if op == objstore.OpCreate && layout.Parse(key).Kind == layout.KindCheckpoint {
 			return errors.New("crashed")
 		}
 		return send()
 	}), ledger.Options{Now: r.Now})
-	require.Error(t, crashing.Compact(t.Context()))
+	require.Error(t, crashing.Compact(t.Context(), &ledger.Pass{Thorough: true}))
 
 	r.Advance(40 * day)
 	for _, key := range append(r.Keys("open/activity/"), "log/0000000000000001.parquet") { // as lifecycle rules do
@@ -306,18 +289,22 @@ func TestASealThatOutlivesTheCommitsBeforeItKeepsItsRollups(t *testing.T) {
 }
 
 func TestADamagedFileStopsNoRecording(t *testing.T) {
-	for _, folder := range []string{"activity/", "open/activity/", "executions/", "erased/", "rollups/"} {
+	for _, folder := range []string{"activity/", "open/activity/", "executions/", "erased/", "rollups/", "manifests/2026-12-28", "ledger.json"} {
 		for _, content := range [][]byte{nil, []byte("torn")} {
-			r := varied(t, "second")
-			key := r.Keys(folder)[0]
-			overwrite(t, r, key, content)
+			r := ledgertest.Varied(t, "second")
+			keys := r.Keys("")
+			key := keys[slices.IndexFunc(keys, func(key string) bool { return strings.HasPrefix(key, folder) })]
+			if key == layout.Marker && content == nil {
+				continue // the next writer puts it back
+			}
+			r.Tamper(key, content)
 			for _, pause := range []time.Duration{0, 14 * time.Hour, day} {
 				r.Advance(pause)
-				l := r.Open(ledger.Options{})
+				l := r.OpenKeeper(retention.Options{})
 				require.NoError(t, l.Prepare(t.Context()))
 				for _, run := range []string{"first", "open", "new"} {
 					records := []schema.Record{r.Event(run, 0), r.Execution("first", fmt.Sprint(run, pause), 0)}
-					assert.Equal(t, []ledger.Outcome{ledger.Stored, ledger.Stored}, appendTo(t, l, records...), key)
+					assert.Equal(t, []ledger.Outcome{ledger.Stored, ledger.Stored}, ledgertest.AppendTo(t, l.Ledger, records...), key)
 				}
 			}
 			if _, err := r.Maintain(t.Context()); err != nil {
@@ -332,9 +319,9 @@ func TestADamagedFileStopsNoRecording(t *testing.T) {
 }
 
 func TestWhatDesktopsLeaveIsNoFault(t *testing.T) {
-	r := varied(t, "second")
+	r := ledgertest.Varied(t, "second")
 	for _, key := range []string{"Thumbs.db", "log/desktop.ini", "activity_$folder$", "checkpoints/._9999.json", "activity/dt=2027-01-01/.DS_Store", "history/erasures/Thumbs.db"} {
-		overwrite(t, r, key, []byte("theirs"))
+		r.Tamper(key, []byte("theirs"))
 	}
 	r.Tend()
 	assert.Empty(t, r.Faults(nil))

@@ -3,12 +3,13 @@ package ledger
 import (
 	"context"
 	"iter"
-	"math"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/auditlake/auditlake/internal/lru"
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -58,36 +59,51 @@ type indexedPart struct {
 
 // finder finds the stored rows that bear on new records. It keeps the parts that it has used last.
 type finder struct {
-	parts *simplelru.LRU[Hash, *indexedPart]
-	bytes int
-	// prunedFor is the generation of the view that was last held against the parts.
-	prunedFor int64
+	parts *lru.Cache[Hash, *indexedPart]
+	// unsealed holds the parts that the next compaction after a generation is likely to replace.
+	unsealed   []Hash
+	generation int64
 }
 
 // finderBytes holds a few full files, and so the newest rows of a busy ledger.
 const finderBytes = 64 << 20
 
-func newFinder() *finder {
-	f := &finder{}
-	f.parts, _ = simplelru.NewLRU(math.MaxInt, func(_ Hash, p *indexedPart) { f.bytes -= p.bytes }) // its one error is a size below 1
-	return f
-}
+func newFinder() *finder { return &finder{parts: lru.New[Hash, *indexedPart](finderBytes, nil)} }
 
-// prune forgets the parts that a view no longer has.
+// prune forgets the parts that a compaction has replaced.
 func (f *finder) prune(v *View) {
-	if f.prunedFor == v.Generation {
+	if f.generation == v.Generation {
 		return
 	}
-	f.prunedFor = v.Generation
-	live := map[Hash]bool{}
-	for _, p := range v.parts() {
-		live[p.Hash] = true
-	}
-	for _, hash := range f.parts.Keys() {
-		if !live[hash] {
+	live := v.Unpublished()
+	f.generation, f.unsealed = v.Generation, slices.DeleteFunc(f.unsealed, func(hash Hash) bool {
+		replaced := !slices.ContainsFunc(live, func(p *Part) bool { return p.Hash == hash })
+		if replaced {
 			f.parts.Remove(hash)
 		}
+		return replaced
+	})
+}
+
+// searchable returns the retained parts of a scope, but for those of a damaged manifest.
+func searchable(ctx context.Context, v *View, family schema.Family, scope Scope) (Parts, error) {
+	scope.From = max(scope.From, v.Retained(family).From)
+	parts, err := v.Parts(ctx, family, scope)
+	return parts, recordDespite(ctx, v, err)
+}
+
+// recordDespite returns nil for damage. A replay of the rows that it hides is then stored again, which is better than recording nothing.
+func recordDespite(ctx context.Context, v *View, err error) error {
+	if !IsMendable(err) {
+		return err
 	}
+	if current, viewErr := v.ledger.View(ctx); viewErr != nil {
+		return viewErr
+	} else if current.Generation != v.Generation { // maintenance may have swept the object
+		return errLostRace
+	}
+	v.ledger.options.Log.Warn("recording goes on without looking for repeats in a damaged file", "error", err)
+	return nil
 }
 
 // visit passes on the retained rows of the parts that have any of the keys, part by part and the latest first.
@@ -126,39 +142,30 @@ func (f *finder) load(ctx context.Context, v *View, parts []*Part) ([]*indexedPa
 		}
 		indexed = append(indexed, held)
 	}
-	if err := each(ctx, ParallelRequests, absent, func(ctx context.Context, _, i int) (err error) {
+	if err := parallel.Each(ctx, parallel.Requests, absent, func(ctx context.Context, _, i int) (err error) {
 		indexed[i], err = indexPart(ctx, v, parts[i])
 		return err
 	}); err != nil {
 		return nil, err
 	}
 	for _, i := range absent {
-		if !f.parts.Contains(parts[i].Hash) {
-			f.parts.Add(parts[i].Hash, indexed[i])
-			f.bytes += indexed[i].bytes
+		if f.parts.Add(parts[i].Hash, indexed[i], indexed[i].bytes); !parts[i].Sealed() {
+			f.unsealed = append(f.unsealed, parts[i].Hash)
 		}
-	}
-	for f.bytes > finderBytes {
-		f.parts.RemoveOldest()
 	}
 	return indexed, nil
 }
 
-// indexPart takes a damaged file for an empty one. A replay of its rows is then stored again, which is better than recording nothing.
+// indexPart takes a damaged file for an empty one.
 func indexPart(ctx context.Context, v *View, p *Part) (*indexedPart, error) {
 	indexed := &indexedPart{row: func(i int, _ *schema.Record) *schema.Record { return p.records[i] }, bytes: 24 * p.Rows}
 	count := len(p.records)
 	if !p.InLog() {
 		rows, err := v.ledger.Read(ctx, p)
-		switch {
-		case err == nil:
+		if err == nil {
 			count, indexed.bytes = rows.Len(), indexed.bytes+rows.Size()
-		case !isMendable(err):
+		} else if err := recordDespite(ctx, v, err); err != nil {
 			return nil, err
-		case v.ledger.hasMoved(ctx, v):
-			return nil, errLostRace
-		case !v.Lapsed(p, err):
-			v.ledger.options.Log.Warn("recording goes on without looking for repeats in a damaged file", "error", err)
 		}
 		indexed.row = func(i int, scratch *schema.Record) *schema.Record {
 			rows.Row(i, scratch)
@@ -171,10 +178,4 @@ func indexPart(ctx context.Context, v *View, p *Part) (*indexedPart, error) {
 		indexed.rows.add(xxhash.Sum64String(lookupKey(indexed.row(i, &scratch))), i)
 	}
 	return indexed, nil
-}
-
-// hasMoved reports whether another process has changed the files since a view.
-func (l *Ledger) hasMoved(ctx context.Context, v *View) bool {
-	current, err := l.View(ctx)
-	return err == nil && current.Generation != v.Generation
 }

@@ -1,36 +1,41 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/retry"
 )
 
-// marker makes a store a ledger. Whoever creates it chooses the first policy, and nobody replaces it.
-type marker struct {
+// Marker makes a store a ledger. Whoever creates it chooses the first policy, and nobody replaces it.
+type Marker struct {
 	Format      int   `json:"format"`
 	RetentionMs int64 `json:"retentionMs,omitzero"`
 }
 
-// Prepare readies a process to write: it makes the store a ledger, and applies [Options.Retention].
-// It refuses a server that ignores If-None-Match, on which two writers would both believe that they had committed.
-func (l *Ledger) Prepare(ctx context.Context) error {
-	first, err := l.readMarker(ctx)
-	if errors.Is(err, errMissing) {
-		first, err = l.newMarker(ctx)
+// Create makes the store a ledger, unless it is one, with the retention that first returns. It refuses
+// a server that ignores If-None-Match, on which two writers would both believe that they had committed.
+func (l *Ledger) Create(ctx context.Context, first func() (time.Duration, error)) error {
+	marker, err := l.Marker(ctx)
+	if errors.Is(err, ErrMissing) {
+		marker, err = l.newMarker(ctx, first)
+	} else if IsMendable(err) {
+		err = nil // the commits repeat what it says
 	}
 	if err != nil {
 		return err
 	}
 	for range 2 {
-		if err = l.store.Create(ctx, markerKey, marshal(first)); err != nil {
+		if err = l.store.Create(ctx, layout.Marker, Marshal(marker)); err != nil {
 			break
 		}
 	}
@@ -40,24 +45,24 @@ func (l *Ledger) Prepare(ctx context.Context) error {
 	} else if !errors.Is(err, objstore.ErrExists) {
 		return err
 	}
-	if l.marker.Load() == nil { // another process may have created it first
-		if _, err := l.readMarker(ctx); err != nil {
-			return err
-		}
-	}
-	if err = l.applyRetentionOption(ctx); isMendable(err) || objstore.IsFull(err) { // the work that follows may mend either
-		l.options.Log.Warn("the ledger's policy cannot be applied", "error", err)
-		return nil
-	}
+	_, err = l.Exists(ctx) // another process may have created it first
 	return err
 }
 
-func (l *Ledger) newMarker(ctx context.Context) (marker, error) {
-	if err := cmp.Or(checkRetention(cmp.Or(l.options.Retention, DefaultRetention)), l.CheckVacant(ctx)); err != nil {
-		return marker{}, err
+// newMarker keeps the retention of a ledger that has lost its marker.
+func (l *Ledger) newMarker(ctx context.Context, first func() (time.Duration, error)) (Marker, error) {
+	if err := l.CheckVacant(ctx); err != nil {
+		return Marker{}, err
 	}
-	policy, err := l.readPolicy(ctx) // a deployment tool may have written it first
-	return marker{parquet.Format, cmp.Or(policy.Retention(), l.options.Retention, DefaultRetention).Milliseconds()}, err
+	v, err := l.View(ctx)
+	if err != nil {
+		return Marker{}, err
+	}
+	retention := v.Retention()
+	if v.Number == 0 {
+		retention, err = first()
+	}
+	return Marker{parquet.Format, retention.Milliseconds()}, err
 }
 
 // ErrOccupied keeps a mistyped store from starting a ledger among someone else's files.
@@ -66,7 +71,9 @@ var ErrOccupied = retry.Permanent(errors.New("the store holds other files and no
 // CheckVacant returns [ErrOccupied] unless a ledger may be started in the store.
 func (l *Ledger) CheckVacant(ctx context.Context) error {
 	objects, err := l.store.List(ctx, "", "", 100)
-	if slices.ContainsFunc(objects, func(o objstore.Object) bool { return !isLitter(o) && parseKey(o.Key).role == foreign }) {
+	if slices.ContainsFunc(objects, func(o objstore.Object) bool {
+		return !layout.IsLitter(o.Key) && layout.Parse(o.Key).Kind == layout.Foreign
+	}) {
 		return ErrOccupied
 	}
 	return err
@@ -74,21 +81,27 @@ func (l *Ledger) CheckVacant(ctx context.Context) error {
 
 // Exists reports whether a writer has ever opened the store.
 func (l *Ledger) Exists(ctx context.Context) (bool, error) {
-	_, err := l.readMarker(ctx)
-	if errors.Is(err, errMissing) {
-		return false, nil
+	if l.marker.Load() != nil {
+		return true, nil
 	}
-	return err == nil || isDamage(err), err
+	_, err := l.Marker(ctx)
+	if IsMendable(err) {
+		return !errors.Is(err, ErrMissing), nil
+	}
+	return err == nil || IsDamage(err), err
 }
 
-func (l *Ledger) readMarker(ctx context.Context) (found marker, err error) {
-	data, err := l.get(ctx, markerKey)
+// Marker reads ledger.json.
+func (l *Ledger) Marker(ctx context.Context) (found Marker, err error) {
+	data, err := l.Get(ctx, layout.Marker)
 	if err != nil {
 		return found, err
 	}
 	if err := cmp.Or(json.Unmarshal(data, &found), parquet.CheckFormat(found.Format)); err != nil {
-		return marker{}, damaged(markerKey, err)
+		return Marker{}, Damaged(layout.Marker, err)
 	}
-	l.marker.Store(&found)
+	if l.marker.Store(&found); !bytes.Equal(data, Marshal(found)) {
+		return found, Damaged(layout.Marker, errors.New("it has been edited"))
+	}
 	return found, nil
 }

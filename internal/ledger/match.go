@@ -8,8 +8,12 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// clockStep is how far a finish may be dated before its start, unless a call id ties the two together.
-const clockStep = time.Minute
+const (
+	// clockStep is how far a finish may be dated before its start, unless a call id ties the two together.
+	clockStep = time.Minute
+	// jitter is how far it may be if a later finish would fit the start too.
+	jitter = time.Second
+)
 
 func isStart(r *schema.Record) bool {
 	return r.Action == schema.RunStarted || r.Action == schema.ToolStarted
@@ -43,7 +47,7 @@ var rounds = []func(start bool, callID, tool string) (clue, bool){
 // match returns the start of each finish that has one. The result depends on the rows alone, not on their order of arrival.
 //
 // A finish takes the latest start that is still open, as brackets are matched, so a call that
-// never finishes leaves the others as they are. Failing that, it takes a start just after it.
+// never finishes leaves the others as they are. Failing that, it may take a start just after it.
 func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
 	rank := func(r *schema.Record) int { // a call often starts in the millisecond in which the last one ended
 		if isStart(r) {
@@ -87,26 +91,50 @@ func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
 // matchGroup pairs the rows at some places, which are in order of time.
 func matchGroup(rows []*schema.Record, places []int, pair func(start, finish int)) {
 	var open, early []int
-	for _, i := range places {
+	var closers map[int]*schema.Record
+	for n, i := range places {
 		switch {
-		case isStart(rows[i]):
-			open = append(open, i)
-		case len(open) == 0:
-			early = append(early, i)
-		default:
+		case !isStart(rows[i]) && len(open) > 0:
 			pair(open[len(open)-1], i)
 			open = open[:len(open)-1]
+			continue
+		case !isStart(rows[i]):
+			early = append(early, i)
+			continue
+		case len(early) > 0 && closers == nil:
+			closers = closersOf(rows, places[n:])
+		}
+		if last := len(early) - 1; last >= 0 && finishesEarly(rows[i], rows[early[last]], closers[i]) {
+			pair(i, early[last])
+			early = early[:last]
+		} else {
+			open = append(open, i)
 		}
 	}
-	// Every finish that is left comes before every start that is left.
-	for ; len(early) > 0 && len(open) > 0; early, open = early[:len(early)-1], open[1:] {
-		start, finish, most := rows[open[0]], rows[early[len(early)-1]], clockStep
-		if start.ToolCallID != "" && start.ToolCallID == finish.ToolCallID {
-			most = retryWindow
+}
+
+// closersOf returns the finish of each start, as brackets are matched.
+func closersOf(rows []*schema.Record, places []int) map[int]*schema.Record {
+	closers := map[int]*schema.Record{}
+	var open []int
+	for _, i := range places {
+		if last := len(open) - 1; isStart(rows[i]) {
+			open = append(open, i)
+		} else if last >= 0 {
+			closers[open[last]], open = rows[i], open[:last]
 		}
-		if start.OccurredAt > finish.OccurredAt.Add(most) {
-			return
-		}
-		pair(open[0], early[len(early)-1])
 	}
+	return closers
+}
+
+// finishesEarly reports whether a start goes with a finish that is dated before it, and not with the later one that would close it.
+func finishesEarly(start, early, closer *schema.Record) bool {
+	gap, most := start.OccurredAt-early.OccurredAt, clockStep
+	if start.ToolCallID != "" && start.ToolCallID == early.ToolCallID {
+		most = retryWindow
+	}
+	if closer != nil && closer.OccurredAt <= early.OccurredAt.Add(retryWindow) {
+		most = min(jitter, time.Duration(closer.OccurredAt-start.OccurredAt-1)*time.Millisecond)
+	}
+	return int64(gap) <= most.Milliseconds()
 }

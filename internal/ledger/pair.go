@@ -3,11 +3,11 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -72,22 +72,31 @@ func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([
 	near := wanted{}
 	for _, r := range records {
 		if isStart(r) || isFinish(r) {
-			key, since := runOf(r), around(r.OccurredAt).from
+			key, since := runOf(r), around(r.OccurredAt).From
 			p.rows, p.since[key] = append(p.rows, r), min(since, cmp.Or(p.since[key], since))
-			near.add(key.id, r.OccurredAt)
+			near.add(xxhash.Sum64String(key.id), around(r.OccurredAt))
 		}
 	}
-	fresh, parts := len(p.rows), v.retained(schema.Activity)
-	read := near.parts(parts, func(*Part) bool { return false })
-	read = append(read, farParts(parts, read, p.rows, true)...)
-	slices.SortFunc(read, func(a, b *Part) int { return cmp.Compare(b.Last, a.Last) })
+	fresh := len(p.rows)
+	read, err := near.parts(ctx, v, schema.Activity, Scope{})
+	if err != nil {
+		return nil, err
+	}
+	later, err := p.farParts(ctx, read, p.rows, true)
+	if err != nil {
+		return nil, err
+	}
+	read = append(read, later...)
+	slices.SortFunc(read, newestFirst)
 	if err := p.visit(ctx, v, read, near.keys(), p.gather); err != nil {
 		return nil, err
 	}
 	starts := p.match()
 	// Most finishes have found their start by now, so older files are seldom read.
 	unsure := slices.DeleteFunc(slices.Clone(p.rows), func(r *schema.Record) bool { return !isFinish(r) || p.isSettled(r, starts[r]) })
-	if earlier := farParts(parts, read, unsure, false); len(earlier) > 0 {
+	if earlier, err := p.farParts(ctx, read, unsure, false); err != nil {
+		return nil, err
+	} else if len(earlier) > 0 {
 		if err := p.visit(ctx, v, earlier, near.keys(), p.gather); err != nil {
 			return nil, err
 		}
@@ -104,43 +113,32 @@ func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([
 			changed = append(changed, pairing)
 		}
 	}
-	slices.SortFunc(changed, bySequence)
+	slices.SortFunc(changed, BySequence)
 	return changed, nil
 }
 
 // farParts returns the parts, nearest first, that are not read yet and may have a loose end of a record's run: later or earlier than it.
-func farParts(parts, read []*Part, records []*schema.Record, later bool) (far []*Part) {
-	ends := map[uint64]interval{}
+func (p *pairer) farParts(ctx context.Context, read Parts, records []*schema.Record, later bool) (Parts, error) {
+	ends := wanted{}
 	for _, r := range records {
-		hash := looseEndHash(r, later)
-		ends[hash] = interval{min(r.OccurredAt, cmp.Or(ends[hash].from, r.OccurredAt)), max(r.OccurredAt, ends[hash].to)}
-	}
-	all := interval{from: schema.MaxSafeInteger}
-	for times := range maps.Values(ends) {
-		all = interval{min(all.from, times.from), max(all.to, times.to)}
-	}
-	lies := func(p *Part, times interval) bool {
-		return later && p.Newest > times.from || !later && p.Oldest < times.to
-	}
-	far = where(parts, func(p *Part) bool {
-		if !lies(p, all) || slices.Contains(read, p) {
-			return false
+		if later {
+			ends.add(looseEndHash(r, later), During(r.OccurredAt+1, r.OccurredAt.Add(reach)))
+		} else {
+			ends.add(looseEndHash(r, later), During(r.OccurredAt.Add(-reach), r.OccurredAt-1))
 		}
-		for hash, times := range ends {
-			if lies(p, times) && (p.Filter.mayHoldHash(hash) || p.pairings != nil) { // new pairings can make new loose ends
-				return true
-			}
-		}
-		return false
+	}
+	parts, err := searchable(ctx, p.view, schema.Activity, ends.span())
+	far := parts.Where(func(part *Part) bool {
+		return !slices.ContainsFunc(read, part.isSame) &&
+			(part.pairings != nil || ends.mayBeIn(part, false)) // new pairings can make new loose ends
 	})
 	if slices.SortFunc(far, func(a, b *Part) int { return cmp.Compare(b.Newest, a.Newest) }); later {
 		slices.Reverse(far)
 	}
-	count := 0
-	for rows := 0; count < len(far) && rows < farRows; count++ {
-		rows += far[count].Rows
+	if len(far) == 0 {
+		return nil, err
 	}
-	return far[:count]
+	return parallel.Batches(far, farRows, func(part *Part) int { return part.Rows })[0], err
 }
 
 func (p *pairer) gather(r *schema.Record) {
@@ -154,18 +152,27 @@ func (p *pairer) gather(r *schema.Record) {
 	}
 }
 
-// fromFormat1 reports whether a finish was stored before finishes named their starts.
+// fromFormat1 reports whether a row was stored before finishes named their starts.
 func (p *pairer) fromFormat1(r *schema.Record) bool {
 	return r.StartSequence == 0 && r.Sequence <= p.view.Format1Sequence()
 }
 
-// match leaves out the starts that are taken, and the finishes whose starts are out of sight.
+// match leaves out the starts that are taken, the finishes whose starts are out of sight, and the pairs that are all of format 1.
 func (p *pairer) match() map[*schema.Record]*schema.Record {
 	p.inSight = map[int64]bool{0: true}
+	var format1 []*schema.Record
 	for _, r := range p.rows {
-		p.inSight[r.Sequence] = !p.taken[r.Sequence]
+		if p.inSight[r.Sequence] = !p.taken[r.Sequence]; p.fromFormat1(r) {
+			format1 = append(format1, r)
+		}
 	}
-	return match(slices.DeleteFunc(slices.Clone(p.rows), func(r *schema.Record) bool { return !p.inSight[r.Sequence] || !p.inSight[r.StartSequence] }))
+	settled := map[*schema.Record]bool{}
+	for finish, start := range match(format1) {
+		settled[finish], settled[start] = true, true
+	}
+	return match(slices.DeleteFunc(slices.Clone(p.rows), func(r *schema.Record) bool {
+		return !p.inSight[r.Sequence] || !p.inSight[r.StartSequence] || settled[r]
+	}))
 }
 
 // isSettled reports whether no earlier row could give a finish another start.
@@ -177,10 +184,10 @@ func (p *pairer) isSettled(finish, start *schema.Record) bool {
 		(finish.ToolCallID != "" || statedTool(start) == statedTool(finish))
 }
 
-// mayChange reports whether a stored finish is to get another start. A pair that is all of format 1 stays as it is.
+// mayChange reports whether a stored finish is to get another start.
 func (p *pairer) mayChange(finish, start *schema.Record) bool {
 	if start == nil {
 		return finish.StartSequence != 0 && p.inSight[finish.StartSequence]
 	}
-	return start.Sequence != finish.StartSequence && (!p.fromFormat1(finish) || start.Sequence > p.view.Format1Sequence())
+	return start.Sequence != finish.StartSequence
 }

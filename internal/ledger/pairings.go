@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/auditlake/auditlake/schema"
 )
@@ -38,36 +39,76 @@ func (ps pairings) applyTo(records []*schema.Record) []*schema.Record {
 	return records
 }
 
-// loggedPairings are those of one commit that is not compacted yet.
+// loggedPairings holds the pairings of the commits that are not compacted yet. Nil holds none.
 type loggedPairings struct {
-	commit  int64
-	records []*schema.Record
+	byCommit map[int64][]*schema.Record
+	// applied remembers what they make of a part.
+	applied sync.Map
 }
 
-// withPairings returns, for each part that the log has new pairings for, the part as it is to be read.
-func (v *View) withPairings() map[*Part]*Part {
-	if len(v.pairings) == 0 {
-		return nil
+func (l *loggedPairings) with(commit int64, records []*schema.Record) *loggedPairings {
+	if len(records) == 0 {
+		return l
 	}
-	days, byPart := groupParts(slices.Concat(v.files, v.logged)), map[*Part]pairings{}
-	for _, logged := range v.pairings {
-		for _, pairing := range logged.records {
-			for _, p := range days[Partition{schema.Activity, pairing.OccurredAt.Day()}] {
-				if p.First > pairing.Sequence || pairing.Sequence > p.Last {
-					continue
-				}
-				if byPart[p] == nil {
-					byPart[p] = pairings{}
-				}
-				byPart[p][pairing.Sequence] = pairing
+	more := &loggedPairings{byCommit: map[int64][]*schema.Record{commit: records}}
+	if l != nil {
+		maps.Copy(more.byCommit, l.byCommit)
+	}
+	return more
+}
+
+// of returns the pairings of some commits.
+func (l *loggedPairings) of(commits []int64) (kept *loggedPairings) {
+	for _, commit := range commits {
+		if l != nil {
+			kept = kept.with(commit, l.byCommit[commit])
+		}
+	}
+	return kept
+}
+
+// all yields the earlier pairings first.
+func (l *loggedPairings) all(yield func(*schema.Record) bool) {
+	for _, commit := range slices.Sorted(maps.Keys(l.byCommit)) {
+		for _, pairing := range l.byCommit[commit] {
+			if !yield(pairing) {
+				return
 			}
 		}
 	}
-	paired := make(map[*Part]*Part, len(byPart))
-	for p, ps := range byPart {
-		paired[p] = p.with(ps)
+}
+
+// applyTo returns a part as it is to be read.
+func (l *loggedPairings) applyTo(p *Part) *Part {
+	if l == nil || p.Family != schema.Activity {
+		return p
+	} else if known, found := l.applied.Load(p); found {
+		return known.(*Part)
 	}
+	paired, ps := p, pairings{}
+	for pairing := range l.all {
+		if pairing.OccurredAt.Day() == p.Day && p.First <= pairing.Sequence && pairing.Sequence <= p.Last {
+			ps[pairing.Sequence] = pairing
+		}
+	}
+	if len(ps) > 0 {
+		paired = p.with(ps)
+	}
+	l.applied.Store(p, paired)
 	return paired
+}
+
+// newlyPaired returns the files of a scope that the log has new pairings for.
+func (v *View) newlyPaired(ctx context.Context, scope Scope) (Parts, error) {
+	if v.pairings == nil {
+		return nil, nil
+	}
+	var changed Sequences
+	for pairing := range v.pairings.all {
+		changed = changed.with(pairing.Sequence)
+	}
+	parts, err := v.Parts(ctx, schema.Activity, Scope{scope.From, scope.To, changed.First, changed.Last})
+	return parts.Where((*Part).Derived), err
 }
 
 func (p *Part) with(ps pairings) *Part {
@@ -86,15 +127,6 @@ func (p *Part) with(ps pairings) *Part {
 	return &paired
 }
 
-// correction returns the rollups that a sealed file's new pairings will add once they are written into it.
-func (p *Part) correction() *Part {
-	return &Part{
-		Span: Span{Partition: Partition{schema.Rollups, p.Day}, Rows: len(p.pairings)},
-		Key:  p.Key, Hash: sha256.Sum256(p.Hash[:]), Oldest: hourOf(p.Oldest), Newest: p.Newest,
-		original: p.original, pairings: p.pairings,
-	}
-}
-
 // derive returns the rows of a part that is [Part.Derived].
 func (l *Ledger) derive(ctx context.Context, p *Part) ([]*schema.Record, error) {
 	before, err := l.Records(ctx, p.original)
@@ -107,16 +139,17 @@ func (l *Ledger) derive(ctx context.Context, p *Part) ([]*schema.Record, error) 
 
 // WithFinishes returns the parts that hold the activity of a range, or the finish of a run or a call
 // that starts in it. No such finish is dated before the time that it also returns.
-func (v *View) WithFinishes(_ context.Context, from, to schema.Millis) ([]*Part, schema.Millis, error) {
+func (v *View) WithFinishes(ctx context.Context, from, to schema.Millis) (Parts, schema.Millis, error) {
 	if from > to {
 		return nil, from, nil
 	}
-	times := interval{max(around(from).from, v.Cutoff()), to}
-	within := where(v.all(schema.Activity), times.meets)
-	return where(v.all(schema.Activity), func(p *Part) bool {
+	times := During(max(around(from).From, v.Cutoff()), to)
+	parts, err := v.Parts(ctx, schema.Activity, During(times.From, Everything.To))
+	within := parts.Where(times.Meets)
+	return parts.Where(func(p *Part) bool {
 		unnamed := p.First <= v.Format1Sequence() && p.Day-1 <= min(to, schema.MaxSafeInteger).Day() // format 1 does not say where its starts are
-		return times.meets(p) || p.Oldest > to && (unnamed || slices.ContainsFunc(within, func(q *Part) bool {
+		return times.Meets(p) || unnamed || slices.ContainsFunc(within, func(q *Part) bool {
 			return q.First <= p.OuterStarts.Last && p.OuterStarts.First <= q.Last
-		}))
-	}), times.from, nil
+		})
+	}), times.From, err
 }

@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -13,102 +15,111 @@ import (
 func Rollup(activity []*schema.Record) []*schema.Record { return recount(activity, nil) }
 
 // recount returns the rollups that add some activity to the counts, and take other activity off them.
-func recount(added, removed []*schema.Record) (rollups []*schema.Record) {
-	known := map[string]*schema.Record{}
-	var key []byte
-	count := func(r *schema.Record, weight int64) {
-		hour, bucket := hourOf(r.OccurredAt), int64(-1)
-		if r.DurationMs != nil {
-			bucket = schema.BucketOf(*r.DurationMs)
-		}
-		key = appendNumber(appendNumber(key[:0], int64(hour)), bucket)
-		for _, column := range rollupFields {
-			key = appendText(key, column.Text(r))
-		}
-		rollup := known[string(key)]
-		if rollup == nil {
-			rollup = &schema.Record{Family: schema.Rollups, Event: schema.Event{OccurredAt: hour}, Count: new(int64)}
-			if bucket >= 0 {
-				rollup.DurationBucket = new(bucket)
-			}
-			for _, column := range rollupFields {
-				column.SetText(rollup, column.Text(r))
-			}
-			known[string(key)], rollups = rollup, append(rollups, rollup)
-		}
-		*rollup.Count += weight
-	}
+func recount(added, removed []*schema.Record) []*schema.Record {
+	t := NewTally(time.Hour)
 	for _, r := range added {
-		count(r, 1)
+		t.Add(r, 1)
 	}
 	for _, r := range removed {
-		count(r, -1)
+		t.Add(r, -1)
 	}
-	return slices.DeleteFunc(rollups, func(r *schema.Record) bool { return *r.Count == 0 })
+	return t.Rollups(0, t.Len())
 }
 
-func hourOf(at schema.Millis) schema.Millis { return at - at%schema.Millis(time.Hour.Milliseconds()) }
-
-var rollupFields = slices.DeleteFunc(slices.Clone(schema.Rollups.Columns()), func(c *schema.Column) bool { return c.Type != schema.Text })
-
-// Rollups returns the fewest parts that hold every rollup once. Together with
-// the [Rollup] of the activity that is not [Part.Sealed], they count every record once.
-func (v *View) Rollups(_ context.Context, scope Scope) ([]*Part, error) {
-	parts := v.storedRollups()
-	for _, p := range v.retained(schema.Activity) {
-		if p.Derived() && p.Sealed() {
-			parts = append(parts, p.correction())
-		}
-	}
-	return where(parts, During(scope.From, scope.To).Meets), nil
+// Tally adds up activity, or rollups, by period and by the columns of the rollups family.
+type Tally struct {
+	period  schema.Millis
+	columns []*schema.Column
+	// Each count has a key, which holds its period, bucket and texts.
+	places map[string]int32
+	keys   []string
+	counts []int64
+	key    []byte
 }
 
-func (v *View) storedRollups() []*Part {
-	summaries := where(v.files, (*Part).isSummary)
-	through := map[schema.Day]int64{}
-	for _, summary := range summaries {
-		through[summary.Day] = summary.Last
-	}
-	return append(summaries, where(v.all(schema.Rollups), func(p *Part) bool { return p.Last > through[monthOf(p.Day)] })...)
-}
-
-func monthOf(d schema.Day) schema.Day { return d - schema.Day(d.Start().Time().Day()-1) } //nolint:gosec // at most 30
-
-// summarizeAfter is the number of rollup files at which the current month is summarized again.
-const summarizeAfter = 8
-
-// summarize copies each month's rollups into one file, so that a year's statistics read few objects.
-func (l *Ledger) summarize(ctx context.Context, v *View, change *edit) error {
-	months := map[Partition][]*Part{}
-	for _, p := range v.storedRollups() {
-		month := Partition{schema.Rollups, monthOf(p.Day)}
-		months[month] = append(months[month], p)
-	}
-	due := slices.DeleteFunc(sortedPartitions(months), func(month Partition) bool {
-		files := len(months[month])
-		return files < 2 || files < summarizeAfter && month.Day >= monthOf(l.now().Day())
+// NewTally returns a tally that does not tell apart the values of some columns.
+func NewTally(period time.Duration, without ...*schema.Column) *Tally {
+	columns := slices.DeleteFunc(slices.Clone(schema.Rollups.Columns()), func(c *schema.Column) bool {
+		return c.Type != schema.Text || slices.Contains(without, c)
 	})
-	summaries := make([]*Part, len(due))
-	err := each(ctx, workers()/2, due, func(ctx context.Context, i int, month Partition) error {
-		records, err := l.Records(ctx, months[month]...)
-		if err != nil {
-			return err
+	return &Tally{period: schema.Millis(period.Milliseconds()), columns: columns, places: map[string]int32{}}
+}
+
+// Add counts a record so many times.
+func (t *Tally) Add(r *schema.Record, times int64) {
+	bucket := int64(-1)
+	if r.DurationBucket != nil {
+		bucket = *r.DurationBucket
+	} else if r.DurationMs != nil {
+		bucket = schema.BucketOf(*r.DurationMs)
+	}
+	t.key = appendNumber(appendNumber(t.key[:0], int64(r.OccurredAt-r.OccurredAt%t.period)), bucket)
+	for _, column := range t.columns {
+		t.key = appendText(t.key, column.Text(r))
+	}
+	place, known := t.places[string(t.key)]
+	if !known {
+		place = int32(len(t.keys)) //nolint:gosec // callers bound the number of counts
+		t.keys, t.counts = append(t.keys, string(t.key)), append(t.counts, 0)
+		t.places[t.keys[place]] = place
+	}
+	t.counts[place] += times
+}
+
+// Len returns the number of counts.
+func (t *Tally) Len() int { return len(t.keys) }
+
+// IsZero reports whether every count adds up to nothing.
+func (t *Tally) IsZero() bool {
+	return !slices.ContainsFunc(t.counts, func(n int64) bool { return n != 0 })
+}
+
+// Rollups returns a range of the counts, in the order of their first records. It leaves out those that add up to nothing.
+func (t *Tally) Rollups(from, to int) (rollups []*schema.Record) {
+	records := make([]schema.Record, to-from)
+	for i, key := range t.keys[from:to] {
+		if t.counts[from+i] == 0 {
+			continue
 		}
-		slices.SortFunc(records, bySequence)
-		p := describe(records)
-		p.Partition = month
-		data, err := p.encode(records)
-		if err != nil {
-			return err
+		r := &records[i]
+		t.key = append(t.key[:0], key...)
+		at, read := binary.Varint(t.key)
+		bucket, more := binary.Varint(t.key[read:])
+		if r.Family, r.OccurredAt, r.Count, read = schema.Rollups, schema.Millis(at), new(t.counts[from+i]), read+more; bucket >= 0 {
+			r.DurationBucket = new(bucket)
 		}
-		p.Key, summaries[i] = summaryKey(v.Generation, p), p
-		return l.put(ctx, p.Key, data)
-	})
+		for _, column := range t.columns {
+			length, more := binary.Uvarint(t.key[read:])
+			start := read + more
+			read = start + int(length) //nolint:gosec // appendText wrote it
+			column.SetText(r, key[start:read])
+		}
+		rollups = append(rollups, r)
+	}
+	return rollups
+}
+
+// Rollups returns the parts that hold the rollups of a scope. Together with the [Rollup] of
+// [View.Unsealed], they count every record once. Those that the log's new pairings call for have no sequences yet.
+func (v *View) Rollups(ctx context.Context, scope Scope) (Parts, error) {
+	parts, err := v.Parts(ctx, schema.Rollups, scope)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for i, month := range due {
-		change.replace(where(months[month], (*Part).isSummary), summaries[i])
+	corrections, err := v.Corrections(ctx, scope.From, scope.To)
+	return append(parts, corrections...), err
+}
+
+// Corrections returns the rollups of a span of time that the log's new pairings will add once they are written into sealed files.
+func (v *View) Corrections(ctx context.Context, from, to schema.Millis) (corrections Parts, err error) {
+	end := min(to, schema.MaxSafeInteger).Day().End() // a rollup is dated before the rows that it counts
+	paired, err := v.newlyPaired(ctx, During(max(from, v.Cutoff()), end))
+	for _, p := range paired.Where((*Part).Sealed) {
+		corrections = append(corrections, &Part{
+			Span: Span{Partition: Partition{schema.Rollups, p.Day}, Rows: len(p.pairings)},
+			Key:  p.Key, Hash: sha256.Sum256(p.Hash[:]), Oldest: p.Day.Start(), Newest: p.Newest,
+			original: p.original, pairings: p.pairings,
+		})
 	}
-	return nil
+	return corrections, err
 }

@@ -6,10 +6,12 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Scope selects rows by their times and their sequences. Each range includes both its ends.
+// Scope selects rows by their times and their sequences. Each range includes both its ends. The zero value selects no record.
 type Scope struct {
-	From, To    schema.Millis
-	First, Last int64
+	From  schema.Millis `json:"from"`
+	To    schema.Millis `json:"to"`
+	First int64         `json:"first"`
+	Last  int64         `json:"last"`
 }
 
 // Everything selects every row, whether it has expired or not.
@@ -27,6 +29,17 @@ func (v *View) Retained(family schema.Family) Scope {
 }
 
 // Meets reports whether a part may hold a row of the scope.
-func (s Scope) Meets(p *Part) bool {
-	return max(s.From, p.Oldest) <= min(s.To, p.Newest) && max(s.First, p.First) <= min(s.Last, p.Last)
+func (s Scope) Meets(p *Part) bool { return s.overlaps(Scope{p.Oldest, p.Newest, p.First, p.Last}) }
+
+func (s Scope) overlaps(other Scope) bool {
+	return max(s.From, other.From) <= min(s.To, other.To) && max(s.First, other.First) <= min(s.Last, other.Last)
 }
+
+// Above narrows the scope to the sequences after one.
+func (s Scope) Above(sequence int64) Scope {
+	s.First = max(s.First, sequence+1)
+	return s
+}
+
+// Scope selects the rows of the partition's day.
+func (p Partition) Scope() Scope { return During(p.Day.Start(), p.Day.End()) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -56,14 +57,18 @@ type AdminAction struct {
 func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 	err = l.WithView(ctx, func(v *View) error {
 		status = &Status{Commits: v.Number, LastCommitAt: v.At, RetentionMs: v.Retention().Milliseconds(), KeyID: v.KeyID, Erasing: v.Erasing}
-		if status.DeferredUntil = v.Deferred.until(); v.Number > 0 {
-			status.Digest = v.Link.digest().String()
+		if status.DeferredUntil = v.Deferred.Until(); v.Number > 0 {
+			status.Digest = v.Digest().String()
 		}
 		for _, family := range schema.Families {
-			status.Families = append(status.Families, v.familyStatus(family))
+			f, err := v.familyStatus(ctx, family)
+			if err != nil {
+				return err
+			}
+			status.Families = append(status.Families, f)
 		}
-		records, err := l.Records(ctx, v.all(schema.Admin)...)
-		for _, r := range slices.SortedFunc(slices.Values(records), bySequence) {
+		records, err := v.Records(ctx, schema.Admin, Everything)
+		for _, r := range slices.SortedFunc(slices.Values(records), BySequence) {
 			action := AdminAction{At: r.OccurredAt, Action: r.Action, By: r.Actor.ID, Basis: r.ReasonCode, Subject: r.Subject}
 			if r.Count != nil {
 				action.Records = *r.Count
@@ -75,20 +80,20 @@ func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 	return status, err
 }
 
-func (v *View) familyStatus(family schema.Family) FamilyStatus {
-	f := FamilyStatus{Family: family, LastSequence: v.Heads[family]}
-	for _, p := range v.retained(family) {
-		if f.Records += int64(p.Rows); !p.Published() {
-			f.Unpublished += int64(p.Rows)
+func (v *View) familyStatus(ctx context.Context, family schema.Family) (FamilyStatus, error) {
+	x, retained := v.Extent(family), v.Retained(family)
+	if x.From < retained.From {
+		parts, err := v.Parts(ctx, family, retained)
+		if err != nil {
+			return FamilyStatus{}, err
 		}
-		if f.Bytes += p.Bytes; !p.InLog() {
-			f.Files++
-		}
-		if f.Newest = max(f.Newest, p.Newest); f.Oldest == 0 || p.Oldest < f.Oldest {
-			f.Oldest = p.Oldest
+		x = Extent{}
+		for _, p := range parts {
+			x.add(p.extent())
 		}
 	}
-	return f
+	unpublished := v.Unpublished().Where(func(p *Part) bool { return p.Family == family && retained.Meets(p) })
+	return FamilyStatus{family, x.Rows, int64(unpublished.Rows()), v.Heads[family], x.Files, x.Bytes, x.From, x.To}, nil
 }
 
 // Digest names a commit and its hash. Kept outside the store, it shows later
@@ -99,7 +104,8 @@ type Digest struct {
 	hash   string
 }
 
-func (k *Link) digest() Digest { return Digest{k.Number, k.At.Day(), hashOf(k).short()} }
+// Digest returns the digest of the history up to the link.
+func (k *Link) Digest() Digest { return Digest{k.Number, k.At.Day(), layout.Short(k.Hash)} }
 
 func (d Digest) String() string { return fmt.Sprintf("%s.%d.%s", d.Day, d.Commit, d.hash) }
 
@@ -108,7 +114,7 @@ func ParseDigest(text string) (d Digest, err error) {
 	text = strings.ToLower(strings.TrimSpace(text))
 	day, rest, _ := strings.Cut(text, ".")
 	_, err = fmt.Sscanf(rest, "%d.%s", &d.Commit, &d.hash)
-	if errors.Join(err, d.Day.UnmarshalText([]byte(day))) != nil || d.String() != text || len(d.hash) != len(Hash{}.short()) || d.Commit < 1 {
+	if errors.Join(err, d.Day.UnmarshalText([]byte(day))) != nil || d.String() != text || len(d.hash) != len(layout.Short(Hash{})) || d.Commit < 1 {
 		return Digest{}, errors.New("a digest is a day, a commit number and 32 hex digits with dots between, as auditlake status prints it")
 	}
 	return d, nil

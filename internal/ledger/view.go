@@ -3,10 +3,14 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -16,14 +20,12 @@ type View struct {
 	State
 
 	ledger *Ledger
-	hash   Hash
-	// files are sorted by key; logged holds the rows of the commits in State.Uncompacted.
-	files  []*Part
-	logged []*Part
-	// pairings are those commits' changes to earlier rows, and paired holds what they make of the parts concerned.
-	pairings []loggedPairings
-	paired   map[*Part]*Part
-	families map[schema.Family][]*Part
+	// edit is the header of the last edit, and catalog its list of files.
+	edit    header
+	catalog *catalog
+	// logged holds the rows of the commits in State.Uncompacted, and pairings those commits' changes to earlier rows.
+	logged   Parts
+	pairings *loggedPairings
 
 	// loadedAt is when the view, or the one that it grew from, was last held against the newest checkpoint.
 	loadedAt schema.Millis
@@ -32,142 +34,34 @@ type View struct {
 	// checkpoint is the number of that checkpoint, and exposedSince the time of the oldest commit that it needs or lacks.
 	checkpoint   int64
 	exposedSince schema.Millis
-	// torn means that lifecycle rules have removed commits since the checkpoint, so the next edit must stand alone.
-	torn bool
+	// lapsed means that lifecycle rules may have removed commits that no checkpoint covers.
+	lapsed bool
 }
 
-// Parts returns the parts that hold a family's rows, by descending last sequence. Some rows may have expired.
-func (v *View) all(family schema.Family) []*Part { return v.families[family] }
-
-// Retained returns the parts of a family that can hold a retained row.
-func (v *View) retained(family schema.Family) []*Part {
-	cutoff := v.Cutoff()
-	return where(v.all(family), func(p *Part) bool { return !family.Expires() || p.Newest >= cutoff })
+// Blank returns a view with no files that stands at a commit. With zero values it is that of an empty ledger.
+func (l *Ledger) Blank(link Link, state State) *View {
+	v := &View{Link: link, State: state, ledger: l, edit: header{Files: jsontext.Value("[]")}, catalog: &catalog{}, loadedAt: l.NowMillis()}
+	v.FilesHash = sha256.Sum256(v.edit.Files)
+	return v
 }
 
-// Retention is the ledger's policy, as the view's commit repeats it.
-func (v *View) Retention() time.Duration {
-	if created := v.ledger.marker.Load(); v.Number == 0 && created != nil {
-		return (&Link{RetentionMs: created.RetentionMs}).retention()
-	}
-	return v.retention()
-}
-
-// Format1Sequence is the last activity sequence that was stored in format 1, whose finishes do not name their starts.
-func (v *View) Format1Sequence() int64 {
-	if v.ID == "" {
-		return v.Heads[schema.Activity]
-	}
-	return v.Format1Head
-}
-
-// Cutoff is the time of the oldest record that is retained now.
-func (v *View) Cutoff() schema.Millis { return v.ledger.now().Add(-v.Retention()) }
-
-// Retains reports whether the ledger has every record of that time: it has neither expired nor been deleted under a shorter policy.
-func (v *View) Retains(at schema.Millis) bool {
-	return at >= v.Cutoff() && !v.closedDays().Has(min(at, schema.MaxSafeInteger).Day())
-}
-
-// clockSpread is how far two clocks can differ while S3 accepts both.
-const clockSpread = 2 * maxSkew
-
-// outlived reports whether every row that can have been committed at that time has expired.
-func (v *View) outlived(committedAt schema.Millis) bool {
-	return committedAt.Add(MaxFuture) < v.Cutoff()
-}
-
-// parts returns every part but the summaries, which are copies.
-func (v *View) parts() []*Part {
-	parts := append(where(v.files, func(p *Part) bool { return !p.isSummary() }), v.logged...)
-	for i, p := range parts {
-		parts[i] = cmp.Or(v.paired[p], p)
-	}
-	return parts
-}
-
-// apply returns the view after the next commit.
-func (v *View) apply(e *entry) (*View, error) {
-	reset := e.Edit != nil && e.Edit.Reset
-	if !reset && (e.Link.Prev != v.hash || e.Link.Number != v.Number+1) {
-		return nil, damaged(logKey(e.Link.Number), errors.New("it does not follow from the commit or checkpoint before it"))
-	}
-	next := *v
-	next.Link, next.State, next.hash = e.Link, e.State, hashOf(e.Link)
-	if reset || v.exposedSince == 0 {
-		next.exposedSince = e.Link.At
-	}
-	filesHash := v.FilesHash
-	if e.Edit != nil {
-		next.files, next.torn = e.Edit.applyTo(v.files), false
-		filesHash = hashOf(next.files)
-	}
-	if filesHash != e.State.FilesHash {
-		return nil, damaged(logKey(e.Link.Number), errStateHash)
-	}
-	next.logged = where(v.logged, func(p *Part) bool { return slices.Contains(e.State.Uncompacted, p.commit) })
-	next.pairings = slices.DeleteFunc(slices.Clone(v.pairings), func(p loggedPairings) bool { return !slices.Contains(e.State.Uncompacted, p.commit) })
-	next.attach(e)
-	next.sortParts(v, e.Edit != nil || len(e.pairings) > 0)
-	return &next, nil
-}
-
-func (e *edit) applyTo(files []*Part) []*Part {
-	removed := make(map[string]bool, len(e.Remove))
-	for _, key := range e.Remove {
-		removed[key] = true
-	}
-	files = append(where(files, func(p *Part) bool { return !e.Reset && !removed[p.Key] }), e.Add...)
-	slices.SortFunc(files, func(a, b *Part) int { return cmp.Compare(a.Key, b.Key) })
-	return files
-}
-
-// attach adds the rows of an logged commit to a view that is being built.
-func (v *View) attach(e *entry) {
-	if len(e.pairings) > 0 {
-		v.pairings = append(slices.Clip(v.pairings), loggedPairings{e.Link.Number, e.pairings})
-	}
-	groups := byPartition(e.records)
-	for _, group := range e.Link.Groups {
-		if records := groups[group.Partition]; len(records) > 0 {
-			p := describe(records)
-			p.Key, p.Hash, p.commit, p.records = logKey(e.Link.Number), group.Hash, e.Link.Number, records
-			v.logged = append(v.logged, p)
-		}
-	}
-}
-
-// sortParts fills in families. A commit that only adds rows puts them in front of the previous view's.
-func (v *View) sortParts(previous *View, olderChanged bool) {
-	v.families = make(map[schema.Family][]*Part, len(schema.Families))
-	parts := where(v.logged, func(p *Part) bool { return p.commit == v.Number })
-	if olderChanged {
-		v.paired = v.withPairings()
-		parts = v.parts()
-	}
-	slices.SortFunc(parts, func(a, b *Part) int { return cmp.Compare(b.Last, a.Last) })
-	for _, p := range parts {
-		v.families[p.Family] = append(v.families[p.Family], p)
-	}
-	if !olderChanged {
-		for family, older := range previous.families {
-			if newer := v.families[family]; newer != nil {
-				older = append(newer, older...)
+// Parts returns the parts of a family that may hold rows of a scope, by descending last sequence. It fetches the
+// manifests that it needs and lacks. With a [DamageError] about one of those, it returns what the others list.
+func (v *View) Parts(ctx context.Context, family schema.Family, scope Scope) (parts Parts, err error) {
+	gather := func(from Parts) {
+		for _, p := range from {
+			if p.Family == family && scope.Meets(p) {
+				parts = append(parts, v.pairings.applyTo(p))
 			}
-			v.families[family] = older
 		}
 	}
+	gather(v.logged)
+	err = v.ledger.walk(ctx, v.catalog, func(m *manifest) bool { return m.meets(family, scope) }, func(_ *manifest, c *catalog) { gather(c.Files) })
+	slices.SortFunc(parts, newestFirst)
+	return parts, err
 }
 
-// Parts returns the parts of a family that may hold rows of a scope, by descending last sequence.
-func (v *View) Parts(_ context.Context, family schema.Family, scope Scope) ([]*Part, error) {
-	return where(v.families[family], scope.Meets), nil
-}
-
-// Unsealed returns the activity that no stored rollup counts, expired or not, by descending last sequence.
-func (v *View) Unsealed() []*Part {
-	return where(v.families[schema.Activity], func(p *Part) bool { return !p.Sealed() })
-}
+func newestFirst(a, b *Part) int { return cmp.Compare(b.Last, a.Last) }
 
 // Records returns the rows of the parts that [View.Parts] returns. They must not be changed.
 func (v *View) Records(ctx context.Context, family schema.Family, scope Scope) ([]*schema.Record, error) {
@@ -176,4 +70,109 @@ func (v *View) Records(ctx context.Context, family schema.Family, scope Scope) (
 		return nil, err
 	}
 	return v.ledger.Records(ctx, parts...)
+}
+
+// Unpublished returns the parts of all families that are in the log or under open/, by descending last sequence.
+func (v *View) Unpublished() Parts {
+	parts := append(v.catalog.Files.Where(func(p *Part) bool { return !p.Published() }), v.logged...)
+	for i, p := range parts {
+		parts[i] = v.pairings.applyTo(p)
+	}
+	slices.SortStableFunc(parts, newestFirst)
+	return parts
+}
+
+// Unsealed returns the activity that no stored rollup counts, expired or not, by descending last sequence.
+func (v *View) Unsealed() Parts {
+	return v.Unpublished().Where(func(p *Part) bool { return p.Family == schema.Activity && !p.Sealed() })
+}
+
+// Extent sums up all parts of a family, expired or not. It makes no request.
+func (v *View) Extent(family schema.Family) Extent {
+	for _, x := range (&catalog{Files: slices.Concat(v.catalog.Files, v.logged), Manifests: v.catalog.Manifests}).extents() {
+		if x.Family == family {
+			return x
+		}
+	}
+	return Extent{Family: family}
+}
+
+// Retention is the ledger's policy, as the view's commit repeats it.
+func (v *View) Retention() time.Duration {
+	if created := v.ledger.marker.Load(); v.Number == 0 && created != nil {
+		return (&Link{RetentionMs: created.RetentionMs}).Retention()
+	}
+	return v.Link.Retention()
+}
+
+// Cutoff is the time of the oldest record that is retained now.
+func (v *View) Cutoff() schema.Millis { return v.ledger.NowMillis().Add(-v.Retention()) }
+
+// Retains reports whether the ledger has every record of that time: it has neither expired nor been deleted under a shorter policy.
+func (v *View) Retains(at schema.Millis) bool {
+	return at >= v.Cutoff() && !v.ClosedDays().Has(min(at, schema.MaxSafeInteger).Day())
+}
+
+// Outlived reports whether every row that can have been committed at that time has expired.
+func (v *View) Outlived(committedAt schema.Millis) bool {
+	return committedAt.Add(MaxFuture) < v.Cutoff()
+}
+
+// Lapsed reports whether an error in reading a part only means that its day has expired, and that
+// lifecycle rules, or maintenance on a full disk, removed its file before any commit said so.
+func (v *View) Lapsed(p *Part, err error) bool {
+	gone := errors.Is(err, ErrMissing) || p.Target != "" && errors.Is(err, ErrOtherFile) // the file under Target is an older version
+	return gone && p.ExpiresBefore(v.Cutoff().Day())
+}
+
+// apply returns the view after the next commit.
+func (v *View) apply(c *Commit) (*View, error) {
+	key := layout.Log(c.Link.Number)
+	if c.Link.Prev != v.Hash || c.Link.Number != v.Number+1 {
+		return nil, Damaged(key, errors.New("it does not follow from the commit or checkpoint before it"))
+	}
+	next := *v
+	next.Link, next.State = c.Link, c.State
+	if c.standsAlone() || v.exposedSince == 0 {
+		next.exposedSince = c.Link.At
+	}
+	if edited, err := next.takeFiles(c); err != nil || !edited && c.State.FilesHash != v.FilesHash {
+		return nil, Damaged(key, cmp.Or(err, errStateHash))
+	} else if edited {
+		next.lapsed = false
+		next.logged = v.logged.Where(func(p *Part) bool { return slices.Contains(c.State.Uncompacted, p.commit) })
+		next.pairings = v.pairings.of(c.State.Uncompacted)
+	}
+	next.attach(c)
+	return &next, nil
+}
+
+// takeFiles gives a view that is being built the files of a commit, if that is an edit.
+func (v *View) takeFiles(c *Commit) (edited bool, err error) {
+	if edit := c.header.Format1Edit; edit != nil {
+		c = &Commit{State: c.State, header: header{Format: 1, Hash: c.Link.Hash, Link: c.header.Link, State: c.header.State}}
+		if c.header.Files, err = edit.applyTo(v.edit.Files); err == nil {
+			err = c.decodeFiles()
+		}
+	}
+	if c.catalog != nil {
+		v.edit, v.catalog = c.header, c.catalog
+	}
+	return c.catalog != nil, err
+}
+
+// attach adds the rows of an uncompacted commit to a view that is being built.
+func (v *View) attach(c *Commit) {
+	if !slices.Contains(c.State.Uncompacted, c.Link.Number) {
+		return
+	}
+	v.pairings = v.pairings.with(c.Link.Number, c.pairings)
+	groups := ByPartition(c.Records)
+	for _, group := range c.Link.Groups {
+		if records := groups[group.Partition]; len(records) > 0 {
+			p := Describe(records)
+			p.Key, p.Hash, p.commit, p.records = layout.Log(c.Link.Number), group.Hash, c.Link.Number, records
+			v.logged = append(slices.Clip(v.logged), p)
+		}
+	}
 }

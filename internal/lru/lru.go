@@ -51,6 +51,13 @@ func (c *Cache[K, V]) Add(key K, value V, weight int) {
 	c.values.Add(key, weighed[V]{value, weight})
 }
 
+// Remove evicts the key's value, if it has one.
+func (c *Cache[K, V]) Remove(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.values.Remove(key)
+}
+
 // Purge evicts every value.
 func (c *Cache[K, V]) Purge() {
 	c.mu.Lock()

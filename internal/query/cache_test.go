@@ -17,6 +17,7 @@ import (
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/query"
@@ -97,7 +98,7 @@ func TestErasedRowsLeaveTheTableAndTheFiles(t *testing.T) {
 	require.Equal(t, []string{"run-3"}, copies())
 	require.EqualValues(t, 150, engine.RowsInTables())
 
-	_, err := r.Erase(t.Context(), ledger.Selection{RunIDs: []string{"run-3"}}, "test")
+	_, err := r.Erase(t.Context(), retention.Selection{RunIDs: []string{"run-3"}}, "test")
 	require.NoError(t, err)
 	assert.Empty(t, list(t, engine, `{"runId":"run-3"}`).Events)
 	assert.Empty(t, copies())

@@ -14,6 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -76,7 +77,7 @@ func (m *model) write() {
 
 func (m *model) erase() {
 	run := fmt.Sprint("run-", m.random.IntN(12))
-	_, err := m.Erase(m.t.Context(), ledger.Selection{RunIDs: []string{run}}, "test")
+	_, err := m.Erase(m.t.Context(), retention.Selection{RunIDs: []string{run}}, "test")
 	require.NoError(m.t, err)
 	for _, record := range m.stored {
 		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run
@@ -166,7 +167,7 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 				}
 			}
 			jump := func() { m.Advance(pick(m.random, time.Millisecond, time.Minute, 7*time.Hour, 3*day, 11*day)) }
-			fold := func() { require.NoError(t, m.Compact(t.Context())) }
+			fold := func() { require.NoError(t, m.Publish(t.Context())) }
 			for step := range 250 {
 				pick(m.random, m.write, m.write, m.write, read, read, read, read, read, jump, pick(m.random, fold, func() { m.Tend() }))()
 				if step%100 == 99 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/timetext"
 	"github.com/auditlake/auditlake/schema"
@@ -180,7 +181,12 @@ func (s *Settings) NoLedger() error {
 
 // Ledger returns a handle on the ledger in a store.
 func (s *Settings) Ledger(store objstore.Store) *ledger.Ledger {
-	return ledger.New(store, ledger.Options{Retention: s.Retention, PublishAfter: s.PublishAfter, DeleteNow: s.DeleteNow, Log: s.Log})
+	return ledger.New(store, ledger.Options{PublishAfter: s.PublishAfter, Log: s.Log})
+}
+
+// Keeper returns that ledger with its policy and maintenance.
+func (s *Settings) Keeper(store objstore.Store) *retention.Keeper {
+	return retention.New(s.Ledger(store), retention.Options{Retention: s.Retention, DeleteNow: s.DeleteNow})
 }
 
 // Writer returns the configuration of a writer. A nil store lets the writer open its own.

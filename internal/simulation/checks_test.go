@@ -33,7 +33,7 @@ func (w *witness) checkAcknowledged(d during, records []schema.Record, outcomes 
 		switch r := w.byID[record.EventID]; {
 		case outcomes[i] == ledger.Expired && record.OccurredAt < d.end.owed:
 		case outcomes[i] == ledger.Expired || outcomes[i] == ledger.Conflict:
-			w.object("%s was refused, with fate %d", record.EventID, outcomes[i])
+			w.object("%s was refused, with outcome %d", record.EventID, outcomes[i])
 		case r == nil:
 			w.object("%s was acknowledged and never committed", record.EventID)
 		case outcomes[i] == ledger.Stored && r.committed <= d.start.moment:

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/schema"
@@ -38,7 +39,7 @@ type process struct {
 	name   string
 	roles  []role
 	skew   time.Duration
-	ledger *ledger.Ledger
+	ledger *retention.Keeper
 	// engine is nil in a process that reads the parts itself.
 	engine *query.Engine
 	kill   context.CancelFunc
@@ -67,7 +68,7 @@ type actor struct {
 func (a *actor) write(ctx context.Context) error {
 	switch a.IntN(8) {
 	case 0:
-		return a.ledger.Compact(ctx)
+		return a.ledger.Publish(ctx)
 	case 1:
 		return a.ledger.CompactIfDue(ctx)
 	case 2:
@@ -144,7 +145,7 @@ func (a *actor) erase(ctx context.Context) error {
 	a.mu.Unlock()
 	a.store.locked(func() { a.store.condemned[run] = true })
 	start := a.instant()
-	_, err := a.ledger.Erase(ctx, ledger.Selection{RunIDs: []string{run}}, "operator")
+	_, err := a.ledger.Erase(ctx, retention.Selection{RunIDs: []string{run}}, "operator")
 	if err == nil {
 		a.store.checkErasure(a.since(start), run)
 	}

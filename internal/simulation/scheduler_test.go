@@ -92,23 +92,23 @@ func (w *world) step() {
 	}
 	r := ready[w.random.IntN(len(ready))]
 	w.running = r.from
-	fate := w.fateOf(r)
-	if w.tally[fate.name]++; w.trace != nil {
-		w.trace("%5d %s %-14s %s", w.steps, w.clock.Now().Format(time.DateTime), fate.name, r)
+	befalls := w.outcomeOf(r)
+	if w.tally[befalls.name]++; w.trace != nil {
+		w.trace("%5d %s %-14s %s", w.steps, w.clock.Now().Format(time.DateTime), befalls.name, r)
 	}
-	fate.befall(w, r)
+	befalls.befall(w, r)
 }
 
-// fate is something that can happen to a request.
-type fate struct {
+// outcome is something that can happen to a request.
+type outcome struct {
 	name   string
 	befall func(*world, *request)
 }
 
 var (
-	answered = fate{"answered", func(w *world, r *request) { w.reply(r, r.land()) }}
+	answered = outcome{"answered", func(w *world, r *request) { w.reply(r, r.land()) }}
 	// The faults come in pairs: before the request takes effect, and after.
-	faults = []fate{
+	faults = []outcome{
 		{"refused", func(w *world, r *request) { w.reply(r, errUnavailable) }},
 		{"answer lost", func(w *world, r *request) { _ = r.land(); w.reply(r, errUnavailable) }},
 		{"stalled", (*world).stall},
@@ -123,7 +123,7 @@ var (
 	}
 )
 
-func (w *world) fateOf(r *request) fate {
+func (w *world) outcomeOf(r *request) outcome {
 	rate := w.faultRate
 	if r.writes() {
 		rate *= 4 // they are few, and they are where it matters
@@ -159,7 +159,7 @@ func (w *world) delay(r *request) {
 	}
 }
 
-// freeze stops a process for long enough that the others fold the log, wait out its grace and sweep it.
+// freeze stops a process for long enough that the others compact the log, wait out its grace and sweep it.
 func (w *world) freeze(r *request) {
 	if w.steps < w.thaw {
 		w.stall(r)
@@ -192,15 +192,9 @@ func (w *world) passTime() {
 }
 
 // applyLifecycle follows the rules of the Terraform module. S3 gets to each object when it likes, and not within minutes.
-//
-// It stays within the ledger's limits. If the rules remove a newest commit that no
-// checkpoint covers, nothing says that its sequences were used. If they remove
-// rollups or admin records that nobody got to publish, those are lost. And no
-// write stays on its way for longer than retention, as S3 refuses its signature.
+// No write stays on its way for longer than retention, as S3 refuses its signature.
 func (w *world) applyLifecycle() {
-	if len(w.store.glob(schema.Admin)) < len(w.store.rows[schema.Admin]) {
-		return
-	}
+	defer w.store.noteLapse()
 	ages := map[string]time.Duration{"log": w.retention + 3*day}
 	for _, family := range schema.Families {
 		if family.Expires() {
@@ -208,10 +202,6 @@ func (w *world) applyLifecycle() {
 		}
 	}
 	objects, _ := w.store.List(context.Background(), "", "", 0)
-	lastTrace := logKey(w.store.commits)
-	if _, err := w.store.Get(context.Background(), fmt.Sprintf("checkpoints/%016d.json", 1e16-1-w.store.commits)); err == nil {
-		lastTrace = ""
-	}
 	for _, r := range w.waiting {
 		if r.writes() && !r.sent && w.clock.Now().Sub(r.signed) > w.retention {
 			r.sent, r.result = true, errUnavailable
@@ -220,7 +210,7 @@ func (w *world) applyLifecycle() {
 	for _, object := range objects {
 		folder, _, _ := strings.Cut(path.Dir(object.Key), "/dt=")
 		due := schema.MillisOf(object.Modified.Add(ages[folder])).Day().End().Add(time.Hour)
-		if ages[folder] == 0 || due >= schema.MillisOf(w.clock.Now()) || object.Key == lastTrace || w.chance(0.2) {
+		if ages[folder] == 0 || due >= schema.MillisOf(w.clock.Now()) || w.chance(0.2) {
 			continue
 		}
 		if _ = w.store.Delete(context.Background(), object.Key); w.trace != nil {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/parquet"
@@ -50,13 +52,16 @@ type witness struct {
 	// tellsTime gives processes the store's own clock.
 	tellsTime bool
 
-	mu         sync.Mutex
-	now        moment
-	commits    int64
-	rows       map[schema.Family][]*row
-	byID       map[string]*row
-	objects    map[string]holding
-	condemned  map[string]bool
+	mu          sync.Mutex
+	now         moment
+	commits     int64
+	rows        map[schema.Family][]*row
+	byID        map[string]*row
+	objects     map[string]holding
+	condemned   map[string]bool
+	committedAt map[int64]moment
+	// maySkip holds the families whose next sequence follows a recorded lapse.
+	maySkip    map[schema.Family]bool
 	objections []string
 }
 
@@ -64,6 +69,7 @@ func newWitness(clock *storetest.Clock, retention time.Duration, tellsTime bool)
 	return &witness{
 		Memory: storetest.NewMemory(clock.Now), clock: clock, retention: retention, tellsTime: tellsTime,
 		rows: map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[string]bool{},
+		committedAt: map[int64]moment{}, maySkip: map[schema.Family]bool{},
 	}
 }
 
@@ -138,15 +144,25 @@ func (w *witness) noteLog(number int64, records []*schema.Record) {
 	if number != w.commits+1 {
 		w.object("commit %d came after commit %d", number, w.commits)
 	}
-	w.commits = number
+	w.commits, w.committedAt[number] = number, w.now
+	if slices.ContainsFunc(records, func(r *schema.Record) bool { return r.Action == schema.AdminLapsed }) {
+		for _, family := range schema.Families {
+			w.maySkip[family] = true
+		}
+	}
 	for _, record := range records {
 		if record.Family == "pairings" {
 			continue // no record, but a change to one
 		}
 		r := &row{Record: *record, committed: w.now}
-		if w.rows[r.Family] = append(w.rows[r.Family], r); r.Sequence != int64(len(w.rows[r.Family])) {
-			w.object("sequences are not dense: %s is row %d", r, len(w.rows[r.Family]))
+		var last int64
+		if earlier := w.rows[r.Family]; len(earlier) > 0 {
+			last = earlier[len(earlier)-1].Sequence
 		}
+		if r.Sequence <= last || r.Sequence > last+1 && !w.maySkip[r.Family] {
+			w.object("sequences are not dense: %s follows %d", r, last)
+		}
+		w.rows[r.Family], w.maySkip[r.Family] = append(w.rows[r.Family], r), false
 		if twin := w.byID[r.EventID]; twin != nil {
 			w.object("%s was committed again as %s", twin, r)
 		}
@@ -161,10 +177,31 @@ func (w *witness) noteLog(number int64, records []*schema.Record) {
 	}
 }
 
+// noteLapse forgets the last commits if lifecycle rules have left no trace of them. Their rows have
+// expired, and an erasure among them, which nobody can have been told was done, no longer counts.
+func (w *witness) noteLapse() {
+	objects, _ := w.List(context.Background(), "", "", 0)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var last int64
+	for _, object := range objects {
+		if name := layout.Parse(object.Key); name.Kind == layout.KindLog || name.Kind == layout.KindCheckpoint {
+			last = max(last, name.Number)
+		}
+	}
+	for _, r := range w.byID {
+		if last < w.commits && r.erased > w.committedAt[last] {
+			r.erased = 0
+		}
+	}
+	w.commits = last
+}
+
 // row returns nil for a sequence that has not been given out.
 func (w *witness) row(family schema.Family, sequence int64) *row {
-	if rows := w.rows[family]; sequence >= 1 && sequence <= int64(len(rows)) {
-		return rows[sequence-1]
+	rows := w.rows[family]
+	if i, found := slices.BinarySearchFunc(rows, sequence, func(r *row, s int64) int { return cmp.Compare(r.Sequence, s) }); found {
+		return rows[i]
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/query"
@@ -32,7 +34,7 @@ func upTo(random *rand.Rand, d time.Duration) time.Duration {
 // weather is what a seed decides for a whole schedule. Leaving faults out of some schedules lets the others go deeper.
 type weather struct {
 	retention, publishAfter        time.Duration
-	faults                         []fate
+	faults                         []outcome
 	faultRate, jumpRate, switching float64
 	// lifecycle has S3's own expiry rules at work, and duckDB puts readers on the query engine.
 	lifecycle, duckDB bool
@@ -73,7 +75,7 @@ func newWorld(seed uint64) *world {
 	w.weather = weather{
 		retention: pick(w, day, 3*day, ledger.DefaultRetention), publishAfter: pick(w, 0, 0, time.Second),
 		faultRate: pick(w, 0.003, 0.01, 0.04), jumpRate: pick(w, 0.001, 0.004, 0.015), switching: pick(w, 0.02, 0.1, 0.5),
-		lifecycle: seed%3 == 0, duckDB: seed%4 == 0, faults: []fate{pick(w, faults...)},
+		lifecycle: seed%3 == 0, duckDB: seed%4 == 0, faults: []outcome{pick(w, faults...)},
 	}
 	w.wrongClocks, w.storeClock = seed%2 == 1, w.lifecycle || w.chance(0.3)
 	w.store = newWitness(w.clock, w.retention, w.storeClock)
@@ -92,7 +94,7 @@ func (w *world) chance(p float64) bool { return w.random.Float64() < p }
 
 // run needs a synctest bubble. It stops at the first objection.
 func (w *world) run(ctx context.Context) (objections []string) {
-	w.must("prepare", ledger.New(w.store, ledger.Options{Now: w.clock.Now, Retention: w.retention}).Prepare(ctx))
+	w.must("prepare", retention.New(ledger.New(w.store, ledger.Options{Now: w.clock.Now}), retention.Options{Retention: w.retention}).Prepare(ctx))
 	cast := [][]role{{asWriter}, {asWriter}, {asMaintainer}, {asReader}, {asReader}}
 	for _, extra := range [][]role{{asWriter}, {asMaintainer}, {asEraser}, {asEraser}, {asWriter, asMaintainer, asReader}} {
 		if w.chance(0.6) {
@@ -127,7 +129,7 @@ func (w *world) run(ctx context.Context) (objections []string) {
 
 func (w *world) newProcess(name string, skew time.Duration, store func(*process) objstore.Store) *process {
 	p := &process{world: w, name: fmt.Sprintf("%s-%d", name, len(w.processes)), skew: skew}
-	p.ledger = ledger.New(store(p), ledger.Options{Now: p.now, Retention: pick(w, 0, w.retention, w.retention/3, time.Hour), PublishAfter: w.publishAfter})
+	p.ledger = retention.New(ledger.New(store(p), ledger.Options{Now: p.now, PublishAfter: w.publishAfter}), retention.Options{Retention: pick(w, 0, w.retention, w.retention/3, time.Hour)})
 	w.processes = append(w.processes, p)
 	return p
 }
@@ -146,7 +148,7 @@ func (w *world) start(roles []role) {
 		return objstore.Intercept(w.served, p.submit)
 	})
 	if p.roles = roles; w.duckDB && roles[len(roles)-1].name == asReader.name {
-		p.engine = query.New(p.ledger, query.Options{Caps: schema.DefaultCaps, Memory: pick[int64](w, 10_000, 1<<20)})
+		p.engine = query.New(p.ledger.Ledger, query.Options{Caps: schema.DefaultCaps, Memory: pick[int64](w, 10_000, 1<<20)})
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	p.kill = kill
@@ -217,7 +219,7 @@ func (w *world) audit(ctx context.Context) {
 		readAll()
 		w.clock.Advance(7 * day)
 	}
-	p.ledger = ledger.New(w.served, ledger.Options{Now: p.now, DeleteNow: true})
+	p.ledger = retention.New(ledger.New(w.served, ledger.Options{Now: p.now}), retention.Options{DeleteNow: true})
 	w.must("the last deletion", (&actor{process: p}).maintain(ctx))
 	readAll()
 	w.checkPublished()
@@ -228,7 +230,7 @@ func (w *world) audit(ctx context.Context) {
 		w.must("the digest", err)
 		digest = &parsed
 	}
-	verdict, err := p.ledger.Verify(ctx, digest)
+	verdict, err := fsck.Verify(ctx, p.ledger.Ledger, fsck.Against{Digest: digest})
 	if w.must("verify", err); err == nil && len(verdict.Faults) > 0 {
 		w.store.object("verify found faults: %v", verdict.Faults)
 	}

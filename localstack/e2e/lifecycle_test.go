@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/parquet"
@@ -25,7 +26,7 @@ import (
 const (
 	day = 24 * time.Hour
 	// retention is the module's default.
-	retention = 30 * day
+	retained = 30 * day
 	// tick divides the day so that commits fall on both sides of midnight.
 	tick = 8 * time.Hour
 )
@@ -90,7 +91,7 @@ func TestEveryExpiringFamilyHasTheSameRule(t *testing.T) {
 		days, expires := rules[string(family)+"/"]
 		require.Equal(t, family.Expires(), expires, family)
 		if expires {
-			require.Equal(t, retention, time.Duration(days)*day, family)
+			require.Equal(t, retained, time.Duration(days)*day, family)
 		}
 	}
 }
@@ -137,13 +138,13 @@ type simulation struct {
 }
 
 // open returns a handle with nothing cached, like a cold function's, whose every write must be allowed by a policy.
-func (s *simulation) open(role string) *ledger.Ledger {
-	return ledger.New(objstore.Intercept(s.store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+func (s *simulation) open(role string) *retention.Keeper {
+	return retention.New(ledger.New(objstore.Intercept(s.store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
 		if a, writes := writeOf(op, key); writes && !s.policies[role].allows(a) {
 			return fmt.Errorf("%s: %s %s: %w", role, op, key, objstore.ErrDenied)
 		}
 		return send()
-	}), ledger.Options{Now: s.clock.Now})
+	}), ledger.Options{Now: s.clock.Now}), retention.Options{})
 }
 
 func (s *simulation) run() {
@@ -159,7 +160,7 @@ func (s *simulation) run() {
 			s.write(gateway)
 			require.NoError(s, gateway.CompactIfDue(s.Context()))
 		case now.Equal(s.stop) && !s.crashes:
-			require.NoError(s, gateway.Compact(s.Context()))
+			require.NoError(s, gateway.Publish(s.Context()))
 		}
 		if s.maintained {
 			s.maintain()
@@ -177,16 +178,18 @@ func (s *simulation) run() {
 	s.checkRemoved()
 
 	// The ledger still takes writes, and maintenance can start late.
-	s.write(s.open("gateway"))
+	late := s.open("gateway")
+	s.write(late)
+	require.GreaterOrEqual(s, late.Latest().Heads[schema.Activity], int64(len(s.written)), "a sequence was reused")
 	s.checkRetained()
 	s.maintain()
 	s.checkRetained()
 }
 
 // write commits records of now, of the last retained minute and of the furthest future.
-func (s *simulation) write(l *ledger.Ledger) {
+func (s *simulation) write(l *retention.Keeper) {
 	var batch ledger.Batch
-	for _, offset := range []time.Duration{0, -retention + time.Minute, ledger.MaxFuture} {
+	for _, offset := range []time.Duration{0, -retained + time.Minute, ledger.MaxFuture} {
 		at := schema.MillisOf(s.clock.Now().Add(offset))
 		s.written = append(s.written, at)
 		batch.Records = append(batch.Records, schema.Record{Family: schema.Activity, Event: schema.Event{
@@ -223,7 +226,7 @@ func (s *simulation) applyRules() {
 
 // checkRetained shows that a cold reader finds every record that a query may return.
 func (s *simulation) checkRetained() {
-	reader, cutoff := s.open("query"), schema.MillisOf(s.clock.Now().Add(-retention))
+	reader, cutoff := s.open("query"), schema.MillisOf(s.clock.Now().Add(-retained))
 	view, err := reader.View(s.Context())
 	require.NoError(s, err, "at %s", s.clock.Now())
 	want, got := map[string]schema.Millis{}, map[string]schema.Millis{}
@@ -241,21 +244,20 @@ func (s *simulation) checkRetained() {
 		}
 	}), "at %s", s.clock.Now())
 	require.Equal(s, want, got, "at %s", s.clock.Now())
-	// A known limit: when the rules have removed a tail that no checkpoint covers, nothing remembers its sequences.
-	if !s.crashes || s.maintained || s.clock.Now().Sub(s.stop) < retention {
-		require.EqualValues(s, len(s.written), view.Heads[schema.Activity], "a sequence was reused")
+	if !s.crashes || s.maintained || s.clock.Now().Sub(s.stop) < retained {
+		require.EqualValues(s, len(s.written), view.Heads[schema.Activity], "sequences are dense")
 	}
 }
 
 // checkRemoved shows that no object holds a row that expired long ago, and that the counts are kept.
 func (s *simulation) checkRemoved() {
 	// Rules count from creation, and a row may be 30 days old when its last object is made.
-	overdue := retention + 7*day
+	overdue := retained + 7*day
 	if s.maintained {
 		overdue = 3 * day // the rest of the row's day, and the log's day of grace
 	}
-	oldest := s.clock.Now().Add(-retention - overdue)
-	if s.clock.Now().Sub(s.stop) > retention+7*day {
+	oldest := s.clock.Now().Add(-retained - overdue)
+	if s.clock.Now().Sub(s.stop) > retained+7*day {
 		oldest = s.clock.Now()
 	}
 	var counted int64
@@ -276,7 +278,7 @@ func (s *simulation) checkRemoved() {
 			}
 		}
 	}
-	if s.maintained && s.stop.Before(s.clock.Now().Add(-retention)) {
+	if s.maintained && s.stop.Before(s.clock.Now().Add(-retained)) {
 		require.EqualValues(s, len(s.written), counted, "rollups outlive their rows")
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/auditlake/auditlake/internal/api/server"
 	"github.com/auditlake/auditlake/internal/api/service"
 	"github.com/auditlake/auditlake/internal/api/web"
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/telemetry"
@@ -81,8 +81,8 @@ func (s *Server) forward() {
 // openStore serves the store, and records into it if there is a write token.
 func (s *Server) openStore(ctx context.Context) error {
 	store := objstore.Intercept(s.Store, s.telemetry.CountStore)
-	l := s.Settings.Ledger(store)
-	reader := service.NewReader(l, s.Settings)
+	l := s.Settings.Keeper(store)
+	reader := service.NewReader(l.Ledger, s.Settings)
 	s.methods, s.ready = reader.Methods(), reader.Ready
 	s.closers = append(s.closers, func(context.Context) error { return reader.Close() })
 
@@ -109,7 +109,7 @@ func (s *Server) openStore(ctx context.Context) error {
 }
 
 // serveEmpty allows a bucket or a folder that waits for its first writer. A folder that is not there is taken for a typing error.
-func (s *Server) serveEmpty(ctx context.Context, l *ledger.Ledger) error {
+func (s *Server) serveEmpty(ctx context.Context, l *retention.Keeper) error {
 	if _, absent := os.Stat(s.Settings.Store); absent != nil && !objstore.IsS3(s.Settings.Store) {
 		return s.Settings.NoLedger()
 	}
@@ -121,7 +121,7 @@ func (s *Server) serveEmpty(ctx context.Context, l *ledger.Ledger) error {
 }
 
 // maintainInBackground opens a writer that records nothing, for its hourly maintenance. Read-only credentials still serve.
-func (s *Server) maintainInBackground(ctx context.Context, store objstore.Store, l *ledger.Ledger) {
+func (s *Server) maintainInBackground(ctx context.Context, store objstore.Store, l *retention.Keeper) {
 	config := s.Settings.Writer(store, s.Settings.Log)
 	config.Disabled = true
 	open := sync.OnceValue(func() *writer.Writer {

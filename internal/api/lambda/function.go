@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/telemetry"
@@ -73,10 +73,10 @@ func (f *Function) CountedStore() objstore.Store {
 // Maintain runs maintenance on any event, and fails the invocation if that fails.
 // It sends no metric of its own, since an idle deployment would pay for those every hour.
 func Maintain(f *Function) awslambda.Handler {
-	return awslambda.NewHandler(func(ctx context.Context) (ledger.Report, error) {
+	return awslambda.NewHandler(func(ctx context.Context) (retention.Report, error) {
 		ctx, cancel := beforeDeadline(ctx)
 		defer cancel()
-		report, err := f.Settings.Ledger(f.Store).Maintain(ctx)
+		report, err := f.Settings.Keeper(f.Store).Maintain(ctx)
 		if err != nil {
 			return report, fmt.Errorf("maintenance failed: %s", telemetry.Describe(err))
 		}

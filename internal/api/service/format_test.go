@@ -18,7 +18,9 @@ import (
 	"github.com/auditlake/auditlake/internal/api/service"
 	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/query/analyst"
@@ -84,7 +86,7 @@ func TestFormat1KeepsOpening(t *testing.T) {
 			unidentified := regexp.MustCompile(`,"ledger":\{.*?\}`).ReplaceAllString(string(got.Answer), "") // a random id comes with the first write
 			assert.JSONEq(t, string(want.Exchanges[i].Answer), unidentified, "%s %s", got.Method, got.Params)
 		}
-		verdict, err := l.Verify(t.Context(), &digest)
+		verdict, err := fsck.Verify(t.Context(), l, fsck.Against{Digest: &digest})
 		require.NoError(t, err)
 		assert.Empty(t, verdict.Faults)
 		assert.Equal(t, 1, verdict.Erased)
@@ -94,7 +96,7 @@ func TestFormat1KeepsOpening(t *testing.T) {
 		outcomes, err := l.Append(t.Context(), ledger.Batch{Records: []schema.Record{stored, erased}})
 		require.NoError(t, err)
 		assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Duplicate}, outcomes)
-		_, err = l.Maintain(t.Context())
+		_, err = retention.New(l, retention.Options{}).Maintain(t.Context())
 		require.NoError(t, err)
 	}
 }
@@ -118,10 +120,10 @@ func writeFrozenLedger(t *testing.T) {
 	require.NoError(t, err)
 	r.Tend()
 	r.Advance(frozenFor)
-	_, err = r.Erase(ctx, ledger.Selection{RunIDs: []string{"erased"}}, "operator")
+	_, err = r.Erase(ctx, retention.Selection{RunIDs: []string{"erased"}}, "operator")
 	require.NoError(t, err)
 	require.NoError(t, r.Store.Create(ctx, "stray.txt", []byte("no part of the ledger\n")))
-	_, err = r.Rebuild(ctx, "operator", []string{"stray.txt"})
+	_, err = fsck.Repair(ctx, r.Keeper, "operator", []string{"stray.txt"})
 	require.NoError(t, err)
 	require.NoError(t, r.RotateKey(ctx, "second key", "operator"))
 	r.Write(r.Event("open", 0))
@@ -183,7 +185,7 @@ func TestAReplayOfWhatFormat1StoredAddsOnlyWhatItLost(t *testing.T) {
 		assert.Equal(t, want, writer.Counts{Stored: summary.Stored, Duplicate: summary.Duplicate})
 		assert.Equal(t, []string{"exec succeeded 800", "read succeeded 300", "unknown failed 500"}, calls())
 	}
-	verdict, err := l.Verify(t.Context(), nil)
+	verdict, err := fsck.Verify(t.Context(), l, fsck.Against{})
 	require.NoError(t, err)
 	assert.Empty(t, verdict.Faults)
 }

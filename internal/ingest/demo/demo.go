@@ -14,6 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
@@ -35,7 +36,7 @@ func Fill(ctx context.Context, folder string, config sample.Config) error {
 	if err != nil {
 		return err
 	}
-	l := ledger.New(store, ledger.Options{Now: func() time.Time { return config.To }, DeleteNow: true})
+	l := retention.New(ledger.New(store, ledger.Options{Now: func() time.Time { return config.To }}), retention.Options{DeleteNow: true})
 	entries, err := os.ReadDir(folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

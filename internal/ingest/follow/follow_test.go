@@ -14,7 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/internal/ingest/follow/followtest"
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -104,7 +104,7 @@ func TestErasedRowsDoNotComeBack(t *testing.T) {
 	addRun(db, "erased")
 	addRun(db, "kept")
 	r.once(db)
-	_, err := r.ledger().Erase(t.Context(), ledger.Selection{RunIDs: []string{"erased"}}, "test")
+	_, err := retention.New(r.ledger(), retention.Options{}).Erase(t.Context(), retention.Selection{RunIDs: []string{"erased"}}, "test")
 	require.NoError(t, err)
 
 	r.clock.Advance(day)
@@ -128,7 +128,7 @@ func TestContentReachesNeitherTheStoreNorTheLog(t *testing.T) {
 	}
 	r.once(db)
 	r.clock.Advance(2 * day)
-	_, err := r.ledger().Maintain(t.Context())
+	_, err := retention.New(r.ledger(), retention.Options{}).Maintain(t.Context())
 	require.NoError(t, err)
 
 	stored := decodedStore(t, r.store)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/internal/ingest/follow/followtest"
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -124,7 +124,7 @@ func TestRowsPassedOverAsExpiredComeWithALongerRetention(t *testing.T) {
 	addRun(db, "old")
 	g.add(2, schema.KindAgentRun)
 	g.clock.Advance(5 * day)
-	require.NoError(t, g.ledger().SetRetention(t.Context(), ledger.PolicyChange{Retention: 3 * day, MayShorten: true}))
+	require.NoError(t, retention.New(g.ledger(), retention.Options{}).SetRetention(t.Context(), retention.PolicyChange{Retention: 3 * day, MayShorten: true}))
 	require.Equal(t, follow.Report{Expired: recordsPerRun - 1}, g.rig.once(db)) // an expired owner is not counted
 	require.Equal(t, follow.Report{Expired: 2}, g.once())
 	g.retention = 30 * day
@@ -139,7 +139,7 @@ func TestADamagedFileOfDecisionsDoesNotEndAFollower(t *testing.T) {
 	addRun(db, "old")
 	first := r.once(db)
 	r.clock.Advance(3 * day)
-	_, err := r.ledger().Maintain(t.Context())
+	_, err := retention.New(r.ledger(), retention.Options{}).Maintain(t.Context())
 	require.NoError(t, err)
 	files, err := r.store.List(t.Context(), "decisions/", "", 0)
 	require.NoError(t, err)

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/schema"
@@ -24,7 +26,7 @@ const Day = 24 * time.Hour
 
 // Rig is a ledger, its store and its clock.
 type Rig struct {
-	*ledger.Ledger
+	*retention.Keeper
 	*storetest.Clock
 	// Store is the store itself. Only requests of ledgers go into Requests.
 	Store objstore.Store
@@ -40,7 +42,7 @@ func New(t testing.TB) *Rig {
 	t.Helper()
 	r := &Rig{Clock: storetest.NewClock(), t: t}
 	r.Store = storetest.NewMemory(r.Now)
-	r.Ledger = r.Open(ledger.Options{})
+	r.Keeper = r.OpenKeeper(retention.Options{})
 	require.NoError(t, r.Prepare(t.Context()))
 	return r
 }
@@ -57,6 +59,11 @@ func (r *Rig) Open(options ledger.Options) *ledger.Ledger {
 		r.mu.Unlock()
 		return send()
 	}), options)
+}
+
+// OpenKeeper is Open for a process that also maintains.
+func (r *Rig) OpenKeeper(options retention.Options) *retention.Keeper {
+	return retention.New(r.Open(ledger.Options{}), options)
 }
 
 // Requests returns the requests since it was last called, each as "<op> <key>".
@@ -91,7 +98,7 @@ func (r *Rig) Write(records ...schema.Record) []ledger.Outcome {
 }
 
 // Tend runs maintenance.
-func (r *Rig) Tend() ledger.Report {
+func (r *Rig) Tend() retention.Report {
 	r.t.Helper()
 	report, err := r.Maintain(r.t.Context())
 	require.NoError(r.t, err)
@@ -99,17 +106,17 @@ func (r *Rig) Tend() ledger.Report {
 }
 
 // DeleteExpired runs maintenance that does not wait a week after many days have expired at once.
-func (r *Rig) DeleteExpired() ledger.Report {
+func (r *Rig) DeleteExpired() retention.Report {
 	r.t.Helper()
-	report, err := r.Open(ledger.Options{DeleteNow: true}).Maintain(r.t.Context())
+	report, err := r.OpenKeeper(retention.Options{DeleteNow: true}).Maintain(r.t.Context())
 	require.NoError(r.t, err)
 	return report
 }
 
 // SetPolicy changes the retention as an operator does who has said yes.
-func (r *Rig) SetPolicy(retention time.Duration) {
+func (r *Rig) SetPolicy(keep time.Duration) {
 	r.t.Helper()
-	require.NoError(r.t, r.SetRetention(r.t.Context(), ledger.PolicyChange{Retention: retention, By: "operator", MayShorten: true}))
+	require.NoError(r.t, r.SetRetention(r.t.Context(), retention.PolicyChange{Retention: keep, By: "operator", MayShorten: true}))
 }
 
 // Keys lists a folder of the store.
@@ -134,7 +141,7 @@ func (r *Rig) Rows(family schema.Family) ([]*schema.Record, error) {
 }
 
 // Parts returns a family's parts, whatever their age.
-func (r *Rig) Parts(family schema.Family) []*ledger.Part {
+func (r *Rig) Parts(family schema.Family) ledger.Parts {
 	r.t.Helper()
 	v, err := r.View(r.t.Context())
 	require.NoError(r.t, err)
@@ -157,7 +164,7 @@ func Stored(t testing.TB, l *ledger.Ledger, family schema.Family) (records []*sc
 // Faults verifies the ledger as a new process, and returns the keys that it names.
 func (r *Rig) Faults(against *ledger.Digest) (keys []string) {
 	r.t.Helper()
-	verdict, err := r.Open(ledger.Options{}).Verify(r.t.Context(), against)
+	verdict, err := fsck.Verify(r.t.Context(), r.Open(ledger.Options{}), fsck.Against{Digest: against})
 	require.NoError(r.t, err)
 	for _, fault := range verdict.Faults {
 		r.t.Log(fault)

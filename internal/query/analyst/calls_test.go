@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/fsck"
 	"github.com/auditlake/auditlake/internal/query/stats"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
@@ -97,7 +98,7 @@ func TestACallHasOnePairingWhateverTheOrderOfArrival(t *testing.T) {
 				case 0:
 					s.Tidy()
 				case 1:
-					require.NoError(t, s.Compact(t.Context()))
+					require.NoError(t, s.Publish(t.Context()))
 				}
 			}
 		}
@@ -108,7 +109,7 @@ func TestACallHasOnePairingWhateverTheOrderOfArrival(t *testing.T) {
 			assert.ElementsMatch(t, ask(t, s, "SELECT "+columns+" FROM tool_calls"+finished), ask(t, s, "SELECT "+columns+" FROM activity"+finished), "seed %d", seed)
 			assert.ElementsMatch(t, ask(t, s, fmt.Sprintf(figures, "SELECT *, 1 AS records, "+bucket+" AS duration_bucket_ms FROM activity")),
 				ask(t, s, fmt.Sprintf(figures, "FROM rollups")), "seed %d", seed)
-			verdict, err := s.Verify(t.Context(), nil)
+			verdict, err := fsck.Verify(t.Context(), s.Ledger, fsck.Against{})
 			require.NoError(t, err)
 			assert.Empty(t, verdict.Faults, "seed %d", seed)
 		}

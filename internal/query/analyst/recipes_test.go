@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -31,7 +31,7 @@ func commitKnown(t *testing.T, s *statstest.Sample) {
 		event(4*day-6*second, "good", schema.RunFinished, schema.Succeeded, ""),
 		event(4*day-7*second, "good", schema.OutboundQueued, "", ""), event(4*day-10*second, "good", schema.OutboundFinished, schema.Succeeded, ""))
 	s.Tidy()
-	_, err := s.Erase(t.Context(), ledger.Selection{RunIDs: []string{"private"}}, "operator")
+	_, err := s.Erase(t.Context(), retention.Selection{RunIDs: []string{"private"}}, "operator")
 	require.NoError(t, err)
 	other := func(family schema.Family, r schema.Record) schema.Record {
 		r.Family, r.EventID, r.OccurredAt, r.RunID = family, string(family), s.Ago(hour), "bad"

@@ -28,7 +28,7 @@ func Run(ctx context.Context, engine *query.Engine, p schema.StatsParams) (resul
 		if times.To != asked.To {
 			result.Widened.Before = &times.To
 		}
-		return withRollups(ctx, engine, v, times, func(rollups duck.Statement) (err error) {
+		return withRollups(ctx, engine, v, times, needOf(p), func(rollups duck.Statement) (err error) {
 			result.Rows, err = count(ctx, engine, rollups, p)
 			return err
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/schema"
@@ -20,7 +21,7 @@ import (
 
 // Sample is a ledger with a clock of its own.
 type Sample struct {
-	*ledger.Ledger
+	*retention.Keeper
 	Clock *storetest.Clock
 	Store objstore.Store
 
@@ -30,7 +31,7 @@ type Sample struct {
 
 // New returns an empty ledger in a store.
 func New(t testing.TB, store objstore.Store, clock *storetest.Clock) *Sample {
-	s := &Sample{ledger.New(store, ledger.Options{Now: clock.Now}), clock, store, t, rand.New(rand.NewPCG(1, 2))} //nolint:gosec // seeded on purpose
+	s := &Sample{retention.New(ledger.New(store, ledger.Options{Now: clock.Now}), retention.Options{}), clock, store, t, rand.New(rand.NewPCG(1, 2))} //nolint:gosec // seeded on purpose
 	require.NoError(t, s.Prepare(t.Context()))
 	return s
 }
@@ -55,7 +56,7 @@ func Event(e schema.Event) schema.Record {
 	return r
 }
 
-// Commit appends the records, without folding them.
+// Commit appends the records, without compacting them.
 func (s *Sample) Commit(records ...schema.Record) {
 	for batch := range slices.Chunk(records, ledger.MaxBatch) {
 		_, err := s.Append(s.t.Context(), ledger.Batch{Records: batch})

@@ -1,0 +1,79 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/auditlake/auditlake/internal/ledger/layout"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Lifecycle rules remove old objects of the log whether or not a checkpoint covers them. This file keeps
+// that from taking a retained row with it, and from letting a sequence be given out twice.
+
+// maxExposure is the longest stretch of commits that may depend on each other
+// outside a checkpoint. Lifecycle rules then cannot remove the first of them
+// while a row of the last is retained.
+const maxExposure = 13 * time.Hour
+
+func (v *View) exposedFor(d time.Duration) bool {
+	return v.lapsed || v.exposedSince != 0 && v.ledger.NowMillis() >= v.exposedSince.Add(d)
+}
+
+// IsExposed reports whether the log must be compacted soon, since commits are refused otherwise.
+func (v *View) IsExposed() bool { return v.exposedFor(maxExposure - distrustAfter) }
+
+// boundExposure does that in good time.
+func (l *Ledger) boundExposure(ctx context.Context) (err error) {
+	v := l.cached()
+	if v == nil || v.olderThan(reloadAfter) {
+		if v, err = l.View(ctx); err != nil {
+			return err
+		}
+	}
+	if !v.IsExposed() {
+		return nil
+	}
+	return l.Compact(ctx, &Pass{Thorough: true})
+}
+
+// atRest is true where no commit can follow without a sign of [Ledger.markResumed]. Format 1 left no signs.
+func (v *View) atRest() bool { return v.Resting || v.ID == "" }
+
+// markResumed leaves the sign that commits may follow a view at rest.
+func (l *Ledger) markResumed(ctx context.Context, v *View) error {
+	return l.Put(ctx, layout.Resumed(v.Number), Marshal(Marker{Format: parquet.Format}))
+}
+
+// mayHaveLapsed reports whether later commits can have been made, and removed since. That takes
+// a writer that did not close, and then no writer or maintenance for longer than the retention.
+func (v *View) mayHaveLapsed(ctx context.Context) (bool, error) {
+	if !v.Outlived(v.At) {
+		return false, nil
+	}
+	sign, name, err := v.ledger.newest(ctx, layout.ResumedFolder, layout.KindResumed)
+	if err != nil || sign.Age <= v.Retention() || v.atRest() && name.Number < v.Number {
+		return false, err
+	} else if !v.ledger.store.Time().IsZero() {
+		return true, nil
+	}
+	// A folder has no such rules unless someone has added them, and its clock may be wrong.
+	if _, err = v.ledger.Get(ctx, layout.Log(v.Number)); errors.Is(err, ErrMissing) {
+		return true, nil
+	}
+	return false, err
+}
+
+// skipLapsed moves the heads past every sequence that lapsed commits can have given out, and records that.
+// It skips one for each millisecond, so it also passes an earlier skip that has lapsed in its turn.
+func (c *Commit) skipLapsed() {
+	for _, family := range schema.Families {
+		if family != schema.Rollups { // none is published before a checkpoint covers it
+			c.State.Heads[family] += int64(max(0, c.Link.At-c.Link.PrevAt))
+		}
+	}
+	c.Link.Lost = []Loss{{Commit: c.Link.Number - 1}}
+	c.Add(new(AdminRecord(c.Link.At.Time(), schema.AdminLapsed, "lifecycle rules", 0)))
+}

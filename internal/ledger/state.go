@@ -1,0 +1,128 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/auditlake/auditlake/schema"
+)
+
+// Link is a commit's place in the hash chain. It holds no identifier, and is kept after its rows have gone.
+type Link struct {
+	Number int64         `json:"number"`
+	At     schema.Millis `json:"at"`
+	Prev   Hash          `json:"prev,omitzero"`
+	// PrevAt tells a predecessor that has expired from one that is missing.
+	PrevAt schema.Millis `json:"prevAt,omitzero"`
+	// RetentionMs repeats the policy. Zero is the default.
+	RetentionMs int64   `json:"retentionMs,omitzero"`
+	Groups      []Group `json:"groups,omitzero"`
+	Lost        []Loss  `json:"lost,omitzero"`
+	// StateHash covers the [State] after the commit, and through it every file.
+	StateHash Hash `json:"state"`
+
+	// Stored is the link as its commit holds it, and Hash covers those bytes.
+	Stored jsontext.Value `json:"-"`
+	Hash   Hash           `json:"-"`
+}
+
+// DecodeLink reads a link as it is stored.
+func DecodeLink(stored jsontext.Value) (k Link, err error) {
+	err = json.Unmarshal(stored, &k)
+	k.Stored, k.Hash = stored, sha256.Sum256(stored)
+	return k, err
+}
+
+// Retention is the policy that the commit repeats.
+func (k *Link) Retention() time.Duration {
+	if k.RetentionMs <= 0 {
+		return DefaultRetention
+	}
+	return time.Duration(k.RetentionMs) * time.Millisecond
+}
+
+// Group is the rows that a commit added to one partition. Its hash holds wherever they are moved to.
+type Group struct {
+	Span
+	Hash Hash `json:"hash"`
+	// Through, for rollups, is the last activity sequence of the day that they count.
+	Through int64 `json:"through,omitzero"`
+}
+
+// GroupOf describes records of one partition, which are sorted by sequence.
+func GroupOf(records []*schema.Record) Group {
+	hashes := make([]Hash, len(records))
+	for i, r := range records {
+		hashes[i] = RowHash(r)
+	}
+	return Group{Span: spanOf(records), Hash: ChainOf(hashes)}
+}
+
+// Loss records a group that a repair could not recover. With no partition, it
+// says that nobody knows which sequences had been given out up to that commit.
+type Loss struct {
+	Commit    int64     `json:"commit"`
+	Partition Partition `json:"partition,omitzero"`
+}
+
+// State is all that a ledger knows after a commit, but for the list of its files.
+type State struct {
+	// ID tells this ledger from every other. It is empty until the first commit in format 2.
+	ID string `json:"id,omitzero"`
+	// Format1Head is the last activity sequence that was stored in format 1.
+	Format1Head int64 `json:"format1Head,omitzero"`
+	// Heads holds the last sequence of each family.
+	Heads map[schema.Family]int64 `json:"heads"`
+	// KeyID names the key that pseudonyms must be made with.
+	KeyID string `json:"keyId,omitzero"`
+	// Positions holds the resume points of followers.
+	Positions map[string]string `json:"positions,omitempty"`
+	// Generation is the number of the last edit: a commit that lists the files.
+	Generation int64 `json:"generation"`
+	// Epoch changes when rows are taken back, by erasure or repair. Until then a cache of rows stays true.
+	Epoch string `json:"epoch"`
+	// Erasing is true from an erasure's commit until no object holds its rows.
+	Erasing bool `json:"erasing,omitzero"`
+	// Resting promises that whoever records next first leaves a sign that outlives the log.
+	Resting bool `json:"resting,omitzero"`
+	// Summarized is the last sequence of the rollups that the summaries count.
+	Summarized int64 `json:"summarized,omitzero"`
+	// PolicyHash is that of the policy.json that the commit follows, if there is one.
+	PolicyHash Hash `json:"policy,omitzero"`
+	// Closed holds the days whose records have been deleted. No record is stored for them again.
+	Closed   Days      `json:"closed,omitempty"`
+	Deferred *Deferral `json:"deferred,omitzero"`
+	// LapsedBefore is the first day that was retained when the policy was last lengthened. Lifecycle rules may have removed older commits.
+	LapsedBefore schema.Day `json:"lapsedBefore,omitzero"`
+	// ExpiredBefore is the day before which format 1 removed records.
+	ExpiredBefore schema.Day `json:"expiredBefore,omitzero"`
+	// Uncompacted lists the commits whose rows are in no file yet.
+	Uncompacted []int64 `json:"unfolded,omitempty"`
+	// FilesHash covers the list of files in the last edit, as that stores it.
+	FilesHash Hash `json:"files"`
+}
+
+// DeferralDays is how long there is to take back a mistake that made many days expire at once.
+const DeferralDays = 7
+
+// Deferral puts off all deletion of expired records.
+type Deferral struct {
+	// Before is the first day that was retained when it began.
+	Before schema.Day    `json:"before"`
+	Since  schema.Millis `json:"since"`
+	// Overdue is the Before of an earlier deferral, whose end the clock leapt over.
+	Overdue schema.Day `json:"overdue,omitzero"`
+	// Doubted says that a later commit is dated before it, so that some clock is wrong.
+	Doubted bool `json:"doubted,omitzero"`
+}
+
+// Until is zero for no deferral.
+func (d *Deferral) Until() schema.Millis {
+	if d == nil {
+		return 0
+	}
+	return d.Since.Add(DeferralDays * day)
+}

@@ -1,0 +1,42 @@
+// Package parallel runs one function on many items at once.
+package parallel
+
+import (
+	"context"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Requests bounds the store requests that one operation has open.
+const Requests = 40
+
+// Workers is how many files are read and rewritten at once: enough to overlap requests with encoding.
+func Workers() int { return 2 * runtime.GOMAXPROCS(0) }
+
+// Each runs do for every item, up to limit at once, and returns the first error.
+func Each[T any](ctx context.Context, limit int, items []T, do func(ctx context.Context, i int, item T) error) error {
+	if len(items) == 0 {
+		return nil
+	} else if len(items) == 1 {
+		return do(ctx, 0, items[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i, item := range items {
+		group.Go(func() error { return do(ctx, i, item) })
+	}
+	return group.Wait()
+}
+
+// Batches cuts items into runs. Each ends with the item that brings its weight to the limit.
+func Batches[T any](items []T, limit int, weight func(T) int) (batches [][]T) {
+	for len(items) > 0 {
+		count := 0
+		for total := 0; count < len(items) && total < limit; count++ {
+			total += weight(items[count])
+		}
+		batches, items = append(batches, items[:count]), items[count:]
+	}
+	return batches
+}
