@@ -121,10 +121,18 @@ func (r *Record) Complete() {
 	}
 	if end := rule.ending(r.Status); end != nil {
 		fill(&r.Outcome, end.outcome)
-		if len(end.errorCodes) == 1 {
-			fill(&r.ErrorCode, end.errorCodes[0])
+		fill(&r.ErrorCode, ErrorCodeOf(r.Action, r.Status))
+	}
+}
+
+// ErrorCodeOf returns the error code that follows from an action's status, if one does.
+func ErrorCodeOf(action Action, status Status) ErrorCode {
+	if rule := actionRules[action]; rule != nil {
+		if end := rule.ending(status); end != nil && len(end.errorCodes) == 1 {
+			return end.errorCodes[0]
 		}
 	}
+	return ""
 }
 
 func fill[T ~string](field *T, value T) {

@@ -134,7 +134,7 @@ func (in *Event) trim() {
 // redactCodes leaves the error code to OpenClaw's closed list, and keeps any other as the reason.
 func (in *Event) redactCodes(e *entry) {
 	e.ErrorCode, e.ReasonCode = in.ErrorCode, in.ReasonCode
-	if in.ErrorCode != "" && !slices.Contains(schema.ErrorCodes, in.ErrorCode) {
+	if implied := schema.ErrorCodeOf(in.Action, in.Status); in.ErrorCode != "" && (!slices.Contains(schema.ErrorCodes, in.ErrorCode) || implied != "" && implied != in.ErrorCode) {
 		e.ErrorCode, e.ReasonCode = "", cmp.Or(in.ReasonCode, string(in.ErrorCode))
 		if in.Action == schema.OutboundFinished && in.Status == schema.Failed {
 			e.ErrorCode = schema.MessageDeliveryFailed // the one ending whose code does not follow from its status

@@ -20,31 +20,41 @@ func (in *Event) identify(e *entry, key *pseudonym.Key) {
 	if source := strings.TrimSpace(in.SourceID); source != "" {
 		former = deriveID(key, e.Origin, string(e.Family), source).String()
 	}
+	var more []string
+	if in.ToolName != "" && e.ToolName == unknown { // one byte tells most names apart, and gives none away
+		more = append(more, strconv.Itoa(int(sha256.Sum256([]byte(in.ToolName))[0])))
+	}
+	if in.SourceID != "" && (in.SourceID == in.RunID || in.SourceID == in.SessionKey) { // it is no event's own id, so only the time tells events apart
+		more = append(more, in.OccurredAt.String())
+	}
 	switch {
 	case former == "":
 		e.EventID = deriveID(nil, uuid.NewString()).String() // of version 8, which marks a raw event
 	case e.Kind == schema.KindMessage: // its pseudonyms would change with the key
-		e.identify(former, in.OccurredAt, key, in.AccountID, in.ConversationID, in.MessageID, in.TargetID, in.ActorID)
+		e.identify(former, in.OccurredAt, key, append(more, in.AccountID, in.ConversationID, in.MessageID, in.TargetID, in.ActorID)...)
 	default:
-		e.identify(former, in.OccurredAt, nil)
+		e.identify(former, in.OccurredAt, nil, append(more, e.Actor.ID)...)
 	}
 }
 
 // identify derives an id from all that tells one event from another, since a source's own ids
 // may repeat. The id ends in the time that the source stated, if it did: see [schema.IDStem].
-func (e *entry) identify(former string, stated schema.Millis, key *pseudonym.Key, platformIDs ...string) {
+func (e *entry) identify(former string, stated schema.Millis, key *pseudonym.Key, more ...string) {
 	if former == "" || e.Family == schema.Executions {
 		e.EventID = former
 		return
 	}
-	duration := ""
-	if e.DurationMs != nil {
-		duration = strconv.FormatInt(*e.DurationMs, 10)
+	number := func(n *int64) string {
+		if n == nil {
+			return ""
+		}
+		return strconv.FormatInt(*n, 10)
 	}
-	fields := append(make([]string, 0, 24),
-		former, e.RunID, string(e.Action), string(e.Status), strconv.FormatInt(e.SourceSequence, 10), duration,
-		e.AgentID, e.SessionKey, e.SessionID, e.ToolName, e.ToolCallID, e.Channel, e.Subject, string(e.Outcome), e.ReasonCode, e.ContextID)
-	id := deriveID(key, append(fields, platformIDs...)...)
+	fields := append(make([]string, 0, 32),
+		former, e.RunID, string(e.Action), string(e.Status), number(&e.SourceSequence), number(e.DurationMs), number(e.ResultCount),
+		e.AgentID, e.SessionKey, e.SessionID, e.ToolName, e.ToolCallID, e.Channel, e.Subject, string(e.Outcome), e.ReasonCode, e.ContextID,
+		string(e.ErrorCode), string(e.FailureStage), string(e.DeliveryKind), string(e.ConversationKind), string(e.Actor.Type))
+	id := deriveID(key, append(fields, more...)...)
 	binary.BigEndian.PutUint32(id[12:], uint32(stated/1000)) //nolint:gosec // times are only compared, so wrapping does no harm
 	e.EventID, e.FormerID = id.String(), former
 }

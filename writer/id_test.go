@@ -25,7 +25,16 @@ func TestEventsThatShareASourceIDAreStoredAndTheirReplayIsNot(t *testing.T) {
 		func(e *writer.Event) { e.SessionKey = "another" },
 		func(e *writer.Event) { e.SourceSequence = 9 },
 		func(e *writer.Event) { e.OccurredAt = now.Add(-24 * time.Hour) }, // a nightly job that keeps its run id
+		func(e *writer.Event) { e.ActorType, e.ActorID = schema.ActorSystem, "cron" },
+		func(e *writer.Event) { e.ToolName = "rm -rf /a" },
+		func(e *writer.Event) { e.ToolName = "rm -rf /b" },
+		func(e *writer.Event) { e.SourceID = e.RunID },
+		func(e *writer.Event) { e.SourceID, e.OccurredAt = e.RunID, e.OccurredAt+30_000 },
+		func(e *writer.Event) {
+			e.Action, e.Status, e.ErrorCode = schema.ToolFinished, schema.Failed, schema.ToolTimedOut
+		}, // kept as the reason
 		func(e *writer.Event) { *e = message("1") },
+		func(e *writer.Event) { *e = message("1"); e.ResultCount = new(int64(2)) },
 		func(e *writer.Event) { *e = message("1"); e.ConversationID = "another" },
 	} {
 		other := first

@@ -19,7 +19,7 @@ type slip struct {
 // unprocessed is what a unit file, an env file or a template passes on where a shell would have acted.
 var unprocessed = []slip{
 	{regexp.MustCompile("^[\"“„]|^[^\"]*\"$|(^|/)[\"'`‘“].*[\"'`’”](/|$)"), "has quotes that no shell has removed: leave them out"},
-	{regexp.MustCompile(`(^|[^\pL\pN])\$[A-Za-z_]|\$[{(]|%[A-Za-z_]\w{2,}%|\{\{.*\}\}|(^|/)<[^/]*>(/|$)`), "has a variable that nothing has filled in: write its value out"},
+	{regexp.MustCompile(`(^|[^\pL\pN])\$[A-Za-z_]|\$[A-Z_]{2}|(^|/)\$\d(/|$)|\$[{(]|%[A-Za-z_]\w{2,}%|\{\{.*\}\}|(^|/)<[^/]*>(/|$)`), "has a variable that nothing has filled in: write its value out"},
 	{regexp.MustCompile(`^[\s\pZ\x{feff}]|[\s\pZ]$|\p{Cc}`), "has a control character, or space at one end: remove that"},
 	{regexp.MustCompile(`^--`), "looks like the next flag, so the value is missing"},
 }
@@ -27,7 +27,7 @@ var unprocessed = []slip{
 var notPaths = []slip{
 	{regexp.MustCompile(`^~`), "starts with a ~ that no shell has expanded: write the home folder out"},
 	{regexp.MustCompile(`(?i)^arn:`), "is an ARN, not a path"},
-	{regexp.MustCompile(`(?i)://|^[a-z][a-z0-9+]+:/|^s3a?:|^(localhost|[\w-]+(\.[\w-]+)+):\d+(/|$)|^[\w.-]+\.amazonaws\.com(/|$)`), "is a network address, not a path"},
+	{regexp.MustCompile(`(?i)://|^[a-z][a-z0-9+]+:/|^s3a?(:|//)|^(localhost|[\w-]+(\.[\w-]+)+):\d+(/|$)|^[a-z][a-z-]*:\d{4,5}(/|$)|^[\w.-]+\.amazonaws\.com(/|$)`), "is a network address, not a path"},
 }
 
 var (
@@ -64,7 +64,9 @@ func CheckStore(text string) error {
 	if err := CheckName(text); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(strings.ToLower(text), scheme) {
+	if text == "-" {
+		return errors.New("cannot be standard input or output: a store is a folder or s3://bucket/prefix")
+	} else if !strings.HasPrefix(strings.ToLower(text), scheme) {
 		if err := CheckPath(text); err != nil {
 			return errors.New(err.Error() + "; a store is a folder or s3://bucket/prefix, and AWS_ENDPOINT_URL names an S3-compatible server")
 		}

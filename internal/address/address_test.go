@@ -10,7 +10,7 @@ import (
 
 func TestRealPathsPass(t *testing.T) {
 	for _, path := range []string{
-		"", "-", ".", "ledger", "../a b/ledger/", "/srv/Ann's ledger", "the Smiths'", "'90s/ledger", "l’été", "mön/監査", `my "best" ledger`, "a~b/~c", "./~",
+		"", ".", "ledger", "../a b/ledger/", "/srv/Ann's ledger", "the Smiths'", "'90s/ledger", "l’été", "mön/監査", `my "best" ledger`, "a~b/~c", "./~",
 		"US$5", "costs in $", "100%", "a%20b%20c", "backup 2027-01-31T09:30", "audit:prod", "arnold", "s3", "s3-copy/x", "what?", "it's [a] dt=1 (copy) {2}",
 	} {
 		assert.NoError(t, address.CheckPath(path), path)
@@ -25,12 +25,12 @@ func TestRealPathsPass(t *testing.T) {
 func TestSlipsAreNamed(t *testing.T) {
 	for cause, texts := range map[string][]string{
 		"quotes":          {`"ledger"`, `'ledger'`, "“ledger”", "‘a b’", "`pwd`/ledger", `"/srv/a`, `/srv/a"`, `'/srv'/a`, `/srv/"a b"/c`, `"s3://audit/prod"`, `s3://audit/"prod"`},
-		"variable":        {"$HOME/ledger", "/srv/$env/a", "ledger-$ENV", "a${B}", "$(pwd)/a", `%APPDATA%\a`, "/srv/{{ name }}", "s3://$BUCKET/a", "s3://<bucket>/a"},
+		"variable":        {"$HOME/ledger", "/srv/$env/a", "ledger-$ENV", "led$USER", "$1", "a${B}", "$(pwd)/a", `%APPDATA%\a`, "/srv/{{ name }}", "s3://$BUCKET/a", "s3://<bucket>/a"},
 		"control":         {"ledger\r", " ledger", "ledger\u00a0", "\ufeffledger", "a\nb", "s3://audit/prod "},
 		"next flag":       {"--json"},
 		"home folder":     {"~", "~/ledger", "~ann/ledger"},
 		"ARN":             {"arn:aws:s3:::audit/prod", "ARN:aws:secretsmanager:eu-west-1:1:secret:key"},
-		"network address": {"gs://audit", "file:///srv/a", "file:/srv/a", "s3:/audit", "s3:audit", "s3a://audit", "localhost:9000/audit", "10.0.0.1:9000", "audit.s3.amazonaws.com/prod"},
+		"network address": {"gs://audit", "file:///srv/a", "file:/srv/a", "s3:/audit", "s3:audit", "s3//audit/prod", "minio:9000/audit", "s3a://audit", "localhost:9000/audit", "10.0.0.1:9000", "audit.s3.amazonaws.com/prod"},
 		"Windows":         {`C:\ledger`, "d:/ledger", `\\server\share`},
 	} {
 		for _, text := range texts {
@@ -39,7 +39,7 @@ func TestSlipsAreNamed(t *testing.T) {
 		}
 	}
 	for text, cause := range map[string]string{
-		"s3://audit/prod?region=eu-west-1": "query", "s3://audit?x": "query",
+		"s3://audit/prod?region=eu-west-1": "query", "s3://audit?x": "query", "-": "standard input",
 		"s3://": "no bucket", "s3:///prod": "no bucket", "s3://id:secret@audit": "no bucket", "s3://minio:9000/audit": "no bucket", "s3://arn:aws:s3:::audit": "no bucket",
 	} {
 		assert.ErrorContains(t, address.CheckStore(text), cause, text)

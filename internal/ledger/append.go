@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,7 +13,7 @@ import (
 
 // Batch is what one commit is to store.
 type Batch struct {
-	// Records must be valid. The ledger gives them their sequences.
+	// Records must be valid. The ledger numbers and pairs them in place, and keeps them: the caller must not use them again.
 	Records []schema.Record
 	// KeyID names the key that made pseudonyms in the records, if any did.
 	KeyID string
@@ -40,12 +39,12 @@ const (
 var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key")
 
 // Append stores a batch in one commit, and returns each record's outcome once that is durable.
-// After an error the batch may or may not be stored, and it is safe to append it again.
+// After an error the batch may or may not be stored, and it is safe to append another copy of it.
 func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if err := l.boundExposure(ctx); err != nil {
 		return nil, err
 	}
-	records := slices.Clone(batch.Records)
+	records := batch.Records
 	for i := range records {
 		records[i].Trim()
 	}

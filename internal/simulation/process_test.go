@@ -90,7 +90,7 @@ func (a *actor) write(ctx context.Context) error {
 
 func (p *process) append(ctx context.Context, records []schema.Record) error {
 	start := p.instant()
-	outcomes, err := p.ledger.Append(ctx, ledger.Batch{Records: records})
+	outcomes, err := p.ledger.Append(ctx, ledger.Batch{Records: slices.Clone(records)})
 	if err == nil {
 		p.store.checkAcknowledged(p.since(start), records, outcomes)
 	}

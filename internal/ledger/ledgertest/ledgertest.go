@@ -91,7 +91,7 @@ func (r *Rig) Write(records ...schema.Record) []ledger.Outcome {
 	for i := range records {
 		require.NoError(r.t, records[i].Validate())
 	}
-	outcomes, err := r.Append(r.t.Context(), ledger.Batch{Records: records})
+	outcomes, err := r.Append(r.t.Context(), ledger.Batch{Records: slices.Clone(records)})
 	require.NoError(r.t, err)
 	require.NoError(r.t, r.CompactIfDue(r.t.Context()))
 	return outcomes

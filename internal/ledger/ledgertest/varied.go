@@ -1,6 +1,7 @@
 package ledgertest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -86,7 +87,7 @@ func (r *Rig) Forge(fill func(*ledger.Commit), unlisted ledger.Parts, listed ...
 // AppendTo commits records through a handle.
 func AppendTo(t testing.TB, l *ledger.Ledger, records ...schema.Record) []ledger.Outcome {
 	t.Helper()
-	outcomes, err := l.Append(t.Context(), ledger.Batch{Records: records})
+	outcomes, err := l.Append(t.Context(), ledger.Batch{Records: slices.Clone(records)})
 	require.NoError(t, err)
 	return outcomes
 }

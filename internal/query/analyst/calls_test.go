@@ -32,7 +32,7 @@ func untidyCalls(random *rand.Rand, from schema.Millis) (events []writer.Input, 
 			e.SourceID, e.RunID = fmt.Sprint(counter), run
 			events = append(events, e)
 		}
-		style := number % 8
+		style := number % 10
 		for i := range 1 + random.IntN(8) {
 			tool, took := fmt.Sprint("tool-", random.IntN(3)), schema.Millis(1+random.Int64N(1<<random.IntN(27)))
 			start := writer.Event{Action: schema.ToolStarted, OccurredAt: at, AgentID: "main", ToolName: tool, ToolCallID: fmt.Sprint("call-", i)}
@@ -53,6 +53,9 @@ func untidyCalls(random *rand.Rand, from schema.Millis) (events []writer.Input, 
 				finish.OccurredAt, duration, next = at+schema.Millis(1000-20*i), fmt.Sprint(1000-20*i), at+10
 			case 6: // one id for every call
 				start.ToolCallID, finish.ToolCallID, next = "call", "call", finish.OccurredAt+1
+			case 8, 9: // without ids, and so quick that the finish has the start's time, or one just before it
+				start.ToolCallID, finish.ToolCallID = "", ""
+				finish.OccurredAt, duration, next = at-schema.Millis((style-8)*random.IntN(200)), "0", at+1000+took
 			}
 			switch lost := random.IntN(8); {
 			case style == 7 && lost == 0:

@@ -59,7 +59,7 @@ func Event(e schema.Event) schema.Record {
 // Commit appends the records, without compacting them.
 func (s *Sample) Commit(records ...schema.Record) {
 	for batch := range slices.Chunk(records, ledger.MaxBatch) {
-		_, err := s.Append(s.t.Context(), ledger.Batch{Records: batch})
+		_, err := s.Append(s.t.Context(), ledger.Batch{Records: slices.Clone(batch)})
 		require.NoError(s.t, err)
 	}
 }
