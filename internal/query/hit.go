@@ -10,23 +10,11 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Hit is a record that a query found, packed into about a third of the memory. Tables hold
-// records in this form too, since DuckDB takes longer to return 35 columns than to find the rows.
+// Hit is a record that a query found, packed into about a third of the memory.
 type Hit struct {
 	family schema.Family
 	// packed has, for each of the family's columns that is not NULL, its index and then its number, or its text's length and bytes.
 	packed []byte
-}
-
-func pack(dst []byte, family schema.Family, r *schema.Record) []byte {
-	for i, column := range family.Columns() {
-		if column.Type == schema.Text {
-			dst = packText(dst, i, column.Text(r))
-		} else if value := column.Int(r); value != nil {
-			dst = packInt(dst, i, *value)
-		}
-	}
-	return dst
 }
 
 func packInt(dst []byte, column int, value int64) []byte {
@@ -57,59 +45,55 @@ func (h Hit) Read(r *schema.Record) {
 	}
 }
 
-// hits gathers the rows of results.
-type hits struct {
+// rows holds packed records of one family. It has no pointer for each, so the garbage collector need not look at it.
+type rows struct {
 	family schema.Family
-	found  []Hit
+	packed []byte
+	ends   []int
 }
 
-// add gives some rows one allocation. Pack appends one of them.
-func (h *hits) add(rows, bytes int, pack func(dst []byte, row int) []byte) {
-	h.found = slices.Grow(h.found, rows)
-	all := make([]byte, 0, bytes)
-	for row := range rows {
-		start := len(all)
-		all = pack(all, row)
-		h.found = append(h.found, Hit{h.family, all[start:]})
+func (rs *rows) at(row int) Hit {
+	start := 0
+	if row > 0 {
+		start = rs.ends[row-1]
 	}
+	return Hit{rs.family, rs.packed[start:rs.ends[row]]}
 }
 
 // usualBytes is enough for most packed records.
 const usualBytes = 320
 
-func (h *hits) addRecords(records []*schema.Record) {
-	h.add(len(records), len(records)*usualBytes, func(dst []byte, row int) []byte { return pack(dst, h.family, records[row]) })
-}
-
-// addPacked takes rows from a table.
-func (h *hits) addPacked(chunk duck.Chunk) error {
-	records, bytes := &chunk.Columns[0], 0
-	for row := range chunk.Rows {
-		bytes += len(records.Text(row))
-	}
-	h.add(chunk.Rows, bytes, func(dst []byte, row int) []byte { return append(dst, records.Text(row)...) })
-	return nil
-}
-
-// addColumns takes rows from files, whose first columns are the family's.
-func (h *hits) addColumns(chunk duck.Chunk) error {
-	columns := h.family.Columns()
-	for i, column := range columns {
-		if !chunk.Columns[i].Is(column.Type) {
-			return fmt.Errorf("a file of %s has another type for the column %s", h.family, column.Name)
+func (rs *rows) addRecord(r *schema.Record) {
+	for i, column := range rs.family.Columns() {
+		if column.Type == schema.Text {
+			rs.packed = packText(rs.packed, i, column.Text(r))
+		} else if value := column.Int(r); value != nil {
+			rs.packed = packInt(rs.packed, i, *value)
 		}
 	}
-	h.add(chunk.Rows, chunk.Rows*usualBytes, func(dst []byte, row int) []byte {
+	rs.ends = append(rs.ends, len(rs.packed))
+}
+
+// addChunk takes rows from files, whose first columns are the family's.
+func (rs *rows) addChunk(chunk duck.Chunk) error {
+	columns := rs.family.Columns()
+	for i, column := range columns {
+		if !chunk.Columns[i].Is(column.Type) {
+			return fmt.Errorf("a file of %s has another type for the column %s", rs.family, column.Name)
+		}
+	}
+	rs.packed = slices.Grow(rs.packed, chunk.Rows*usualBytes)
+	for row := range chunk.Rows {
 		for i, column := range columns {
 			switch values := &chunk.Columns[i]; {
 			case values.IsNull(row):
 			case column.Type == schema.Text:
-				dst = packText(dst, i, values.Text(row))
+				rs.packed = packText(rs.packed, i, values.Text(row))
 			default:
-				dst = packInt(dst, i, values.Int(row))
+				rs.packed = packInt(rs.packed, i, values.Int(row))
 			}
 		}
-		return dst
-	})
+		rs.ends = append(rs.ends, len(rs.packed))
+	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // coldSteps is how many of a family's steps read files before its table is used. Loading
@@ -15,7 +17,7 @@ import (
 const coldSteps = 4
 
 // runOnTable runs as much of a step as is within the reach of the family's table, and returns that. It first loads what the table lacks.
-func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *hits) (covered step, ran bool, err error) {
+func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *[]Hit) (covered step, ran bool, err error) {
 	t := e.tables[q.Family]
 	if t == nil || !t.canMatch(q) || t.steps.Add(1) <= coldSteps {
 		return s, false, nil
@@ -48,14 +50,14 @@ func (e *Engine) load(ctx context.Context, t *table, v *ledger.View, parts []*le
 		return err
 	}
 	for _, p := range missing {
-		rows, err := e.rowsOf(ctx, v, p)
+		all, err := e.rowsOf(ctx, v, p)
 		if err != nil {
 			return err
 		}
 		t.mu.Lock()
 		current := t.view == v
 		if _, held := t.held[p.Hash]; current && !held {
-			err = t.add(p, rows)
+			err = t.add(p, all)
 		}
 		if t.mu.Unlock(); err != nil || !current {
 			return err
@@ -93,14 +95,17 @@ func (t *table) moveTo(ctx context.Context, v *ledger.View, parts []*ledger.Part
 }
 
 // rowsOf returns all of a part's rows, newest first.
-func (e *Engine) rowsOf(ctx context.Context, v *ledger.View, p *ledger.Part) ([]Hit, error) {
-	rows := &hits{family: p.Family}
-	if !p.InLog() {
-		err := e.runOnFiles(ctx, v, &Query{Family: p.Family}, step{ledger.Everything, []*ledger.Part{p}}, p.Rows, rows)
-		return rows.found, err
+func (e *Engine) rowsOf(ctx context.Context, v *ledger.View, p *ledger.Part) (all *rows, err error) {
+	all = &rows{family: p.Family, packed: make([]byte, 0, p.Rows*usualBytes), ends: make([]int, 0, p.Rows)}
+	if p.InLog() {
+		var records []*schema.Record
+		records, err = e.ledger.Records(ctx, p)
+		for _, r := range slices.Backward(records) {
+			all.addRecord(r)
+		}
+	} else {
+		err = e.runOnFiles(ctx, v, &Query{Family: p.Family}, step{ledger.Everything, []*ledger.Part{p}}, 0, all.addChunk)
 	}
-	records, err := e.ledger.Records(ctx, p)
-	rows.addRecords(records)
-	slices.Reverse(rows.found)
-	return rows.found, err
+	all.packed = bytes.Clone(all.packed) // without the room to spare
+	return all, err
 }

@@ -64,27 +64,28 @@ func (s step) bounds() ledger.Scope {
 //
 // It steps down through ranges of sequences that should each just fill the page, so that it reads and sorts few other rows.
 func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, error) {
-	rest, limit, found := e.scope(v, &q), cmp.Or(q.Limit, math.MaxInt32), &hits{family: q.Family}
+	rest, limit := e.scope(v, &q), cmp.Or(q.Limit, math.MaxInt32)
+	var found []Hit
 	span := spanFor(limit, q.density())
 	top, err := q.top(ctx, v, rest, span)
-	for rows := firstStepRows; err == nil && rest.First <= rest.Last && len(found.found) < limit; {
+	for room := firstStepRows; err == nil && rest.First <= rest.Last && len(found) < limit; {
 		var s step
 		if s, err = q.nextStep(ctx, v, rest, top, span); err != nil {
 			break
 		}
-		before := len(found.found)
+		before := len(found)
 		if top = min(top, s.Last); len(s.parts) > 0 {
-			s, err = e.run(ctx, v, &q, s, rows, limit-before, found)
-			rows = min(2*rows, mostStepRows)
+			s, err = e.run(ctx, v, &q, s, room, limit-before, &found)
+			room = min(2*room, mostStepRows)
 		}
 		if errors.Is(err, duck.ErrOutOfMemory) && s.First < s.Last { // the rows are unusually long
 			top, span, err = s.Last, (s.Last-s.bounds().First+1)/4+1, nil
 			continue
 		}
-		span = spanFor(limit-len(found.found), float64(len(found.found)-before)/float64(max(1, top-s.First+1)))
+		span = spanFor(limit-len(found), float64(len(found)-before)/float64(max(1, top-s.First+1)))
 		rest.Last = s.First - 1
 	}
-	return found.found, err
+	return found, err
 }
 
 // nextStep covers the sequences from the end of the rest to a span below top.
@@ -102,25 +103,32 @@ func (q *Query) nextStep(ctx context.Context, v *ledger.View, rest ledger.Scope,
 }
 
 // run adds the matches of a step, or of its newer end, and returns what it has covered.
-func (e *Engine) run(ctx context.Context, v *ledger.View, q *Query, s step, rows, limit int, found *hits) (step, error) {
+func (e *Engine) run(ctx context.Context, v *ledger.View, q *Query, s step, room, limit int, found *[]Hit) (step, error) {
 	if covered, ran, err := e.runOnTable(ctx, v, q, s, limit, found); ran || err != nil {
 		return covered, err
 	}
 	for i, p := range s.parts {
-		if rows -= p.Rows; rows < 0 && i > 0 {
+		if room -= p.Rows; room < 0 && i > 0 {
 			if shorter, ok := s.cut(i); ok {
 				s = shorter
 				break
 			}
 		}
 	}
-	return s, e.runOnFiles(ctx, v, q, s, limit, found)
+	return s, e.runOnFiles(ctx, v, q, s, limit, func(chunk duck.Chunk) error {
+		read := rows{family: q.Family}
+		err := read.addChunk(chunk)
+		for row := range read.ends {
+			*found = append(*found, read.at(row))
+		}
+		return err
+	})
 }
 
-func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *hits) error {
+func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s step, limit int, visit func(duck.Chunk) error) error {
 	return e.files.With(ctx, v, []filecache.Source{{Family: q.Family, Parts: s.parts}}, func(paths [][]string) error {
 		files := duck.Statement{SQL: "SELECT * FROM " + filecache.Scan("?"), Args: []any{paths[0]}}
-		return e.scan(ctx, q.newest(files, s.bounds(), limit, AsText), found.addColumns)
+		return e.scan(ctx, q.newest(files, s.bounds(), limit, AsText), visit)
 	})
 }
 

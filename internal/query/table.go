@@ -14,8 +14,10 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// table holds, in DuckDB's memory, those of a family's newest parts that queries have needed. They are all parts of one view,
-// so no row is there twice. A row has its part's number, its sequence and time, the keys, and the whole record as a [Hit].
+// table holds those of a family's newest parts that queries have needed. They are all parts of one view, so no row is there twice.
+//
+// DuckDB has the columns that statements use, and each row's place among the packed records. Were the
+// records in DuckDB too, it would take longer to return them than to find them: it reads 2,048 at a time.
 type table struct {
 	family schema.Family
 	keys   []*schema.Column
@@ -27,11 +29,16 @@ type table struct {
 	mu   sync.RWMutex
 	view *ledger.View
 	held map[ledger.Hash]heldPart
-	// added counts the parts since the table was empty, and bytes their memory, which deleting them does not free.
-	added, bytes int64
+	// records has an entry for each part that was added since the table was empty. It is nil once the part is deleted.
+	records []*rows
+	// liveBytes is the memory of the held parts, and deadBytes what DuckDB keeps of the deleted ones.
+	liveBytes, deadBytes int64
 }
 
-type heldPart struct{ number, last, bytes int64 }
+type heldPart struct{ number, last int64 }
+
+// A row's place is its part's number, followed by rowBits for its index in the part.
+const rowBits = 32
 
 // keyNames are the columns that a table can match. It holds a hash of each, as DuckDB compares numbers ten times as fast as texts.
 var keyNames = []string{
@@ -45,7 +52,7 @@ func hashOf(value string) int64 { return int64(maphash.String(seed, value)) } //
 
 func asHash(value string) any { return hashOf(value) }
 
-// rowBytes is a table's budget for each row within its reach: about half as much again as a row of activity takes.
+// rowBytes is a table's budget for each row within its reach: about twice what a row of activity takes.
 const rowBytes = 768
 
 func newTables(memory *database, budget int64) map[schema.Family]*table {
@@ -99,92 +106,90 @@ func (t *table) exec(format string, args ...any) error {
 
 // empty frees the table's memory. Whatever fails, none of its rows is used again.
 func (t *table) empty() error {
-	dropped := t.added > 0
-	if t.held, t.added, t.bytes = nil, 0, 0; !dropped {
+	exists := len(t.records) > 0
+	if t.held, t.records, t.liveBytes, t.deadBytes = nil, nil, 0, 0; !exists {
 		return nil
 	}
 	return t.exec("DROP TABLE IF EXISTS %s", t.family)
 }
 
+// bytes returns the memory that some rows take: in all, and in DuckDB.
+func (t *table) bytes(rs *rows) (all, inDuckDB int64) {
+	inDuckDB = int64(8 * (3 + len(t.keys)) * len(rs.ends))
+	return inDuckDB + int64(len(rs.packed)+8*len(rs.ends)), inDuckDB
+}
+
 // follow moves the table on to a view, and deletes the parts that are not among those that the view still has.
 func (t *table) follow(v *ledger.View, kept []*ledger.Part) error {
-	held := make(map[ledger.Hash]heldPart, len(t.held))
+	stays := make(map[ledger.Hash]bool, len(kept))
 	for _, p := range kept {
-		if part, found := t.held[p.Hash]; found && t.reaches(v, p.Last) {
-			held[p.Hash] = part
-		}
+		stays[p.Hash] = t.reaches(v, p.Last)
 	}
 	var gone []byte
 	for hash, part := range t.held {
-		if _, stays := held[hash]; !stays {
+		if !stays[hash] {
+			all, inDuckDB := t.bytes(t.records[part.number])
+			t.liveBytes, t.deadBytes, t.records[part.number] = t.liveBytes-all, t.deadBytes+inDuckDB, nil
 			gone = fmt.Appendf(gone, "%d, ", part.number)
+			delete(t.held, hash)
 		}
 	}
-	t.view, t.held = v, held
-	if len(gone) == 0 || len(held) > 0 && t.exec("DELETE FROM %s WHERE part IN (%s)", t.family, gone) == nil {
+	if t.view = v; len(gone) == 0 || len(t.held) > 0 && t.exec("DELETE FROM %s WHERE place >> %d IN (%s)", t.family, rowBits, gone) == nil {
 		return nil
 	}
 	return t.empty()
 }
 
-// add takes in a part's rows. Newest first, they take least sorting.
-func (t *table) add(p *ledger.Part, rows []Hit) error {
-	part := heldPart{last: p.Last}
-	for _, hit := range rows {
-		part.bytes += int64(len(hit.packed) + 8*(4+len(t.keys)))
-	}
-	if t.bytes+part.bytes > t.budget {
-		live := part.bytes
-		for _, held := range t.held {
-			live += held.bytes
-		}
-		if 4*live > 3*t.budget { // its rows are longer than was thought
+// add takes in a part's rows. Newest first, they take least sorting. A table that is full starts again.
+func (t *table) add(p *ledger.Part, rs *rows) error {
+	size, _ := t.bytes(rs)
+	if t.liveBytes+t.deadBytes+size > t.budget || t.deadBytes > t.budget/8 {
+		if t.liveBytes+size > t.budget/4*3 { // its rows are longer than was thought
 			t.reach.Store(t.reach.Load() * 2 / 3)
 		}
-		if err := t.empty(); err != nil || part.bytes > t.budget {
+		if err := t.empty(); err != nil || size > t.budget {
 			return err
 		}
 	}
-	if t.added == 0 {
+	if len(t.records) == 0 {
 		var keys string
 		for _, column := range t.keys {
 			keys += ", " + column.Name + " BIGINT"
 		}
 		t.held = map[ledger.Hash]heldPart{}
-		if err := t.exec("CREATE OR REPLACE TABLE %s (part BIGINT, sequence BIGINT, occurred_at TIMESTAMPTZ, record BLOB%s)", t.family, keys); err != nil {
+		if err := t.exec("CREATE OR REPLACE TABLE %s (place BIGINT, sequence BIGINT, occurred_at TIMESTAMPTZ%s)", t.family, keys); err != nil {
 			return err
 		}
 	}
-	t.added, t.bytes, part.number = t.added+1, t.bytes+part.bytes, t.added
-	if err := t.insert(part.number, rows); err != nil {
+	part := heldPart{int64(len(t.records)), p.Last}
+	t.held[p.Hash], t.records, t.liveBytes = part, append(t.records, rs), t.liveBytes+size
+	if err := t.insert(part.number, rs); err != nil {
 		return errors.Join(err, t.empty())
 	}
-	t.held[p.Hash] = part
 	return nil
 }
 
-func (t *table) insert(part int64, rows []Hit) error {
+func (t *table) insert(part int64, rs *rows) error {
 	db, err := t.memory.open()
 	if err != nil {
 		return err
 	}
 	var r schema.Record
-	return db.Append(string(t.family), len(rows), func(first int, chunk duck.Chunk) {
-		for row, hit := range rows[first : first+chunk.Rows] {
-			hit.Read(&r)
-			chunk.Columns[0].SetInt(row, part)
+	return db.Append(string(t.family), len(rs.ends), func(first int, chunk duck.Chunk) {
+		for row := range chunk.Rows {
+			rs.at(first + row).Read(&r)
+			chunk.Columns[0].SetInt(row, part<<rowBits+int64(first+row))
 			chunk.Columns[1].SetInt(row, r.Sequence)
 			chunk.Columns[2].SetInt(row, int64(r.OccurredAt))
-			chunk.Columns[3].SetBytes(row, hit.packed)
 			for i, column := range t.keys {
-				chunk.Columns[4+i].SetInt(row, hashOf(column.Text(&r)))
+				chunk.Columns[3+i].SetInt(row, hashOf(column.Text(&r)))
 			}
 		}
 	})
 }
 
 // run adds a step's matches if the table is at the view and holds the step's parts. Its other parts have no match in the step.
-func (t *table) run(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *hits) (ran bool, err error) {
+func (t *table) run(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *[]Hit) (ran bool, err error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.view != v || len(t.lacks(s.parts)) > 0 {
@@ -194,5 +199,13 @@ func (t *table) run(ctx context.Context, v *ledger.View, q *Query, s step, limit
 	if err != nil {
 		return false, err
 	}
-	return true, db.Query(ctx, q.newest(duck.Statement{SQL: "SELECT record FROM " + string(t.family)}, s.bounds(), limit, asHash), found.addPacked)
+	places := duck.Statement{SQL: "SELECT place FROM " + string(t.family)}
+	return true, db.Query(ctx, q.newest(places, s.bounds(), limit, asHash), func(chunk duck.Chunk) error {
+		*found = slices.Grow(*found, chunk.Rows)
+		for row := range chunk.Rows {
+			place := chunk.Columns[0].Int(row)
+			*found = append(*found, t.records[place>>rowBits].at(int(place%(1<<rowBits))))
+		}
+		return nil
+	})
 }

@@ -18,7 +18,6 @@ type Chunk struct {
 
 // Vector is one column of a chunk, in DuckDB's memory.
 type Vector struct {
-	vector   mapping.Vector
 	kind     mapping.Type
 	data     unsafe.Pointer
 	validity *[vectorSize / 64]uint64
@@ -28,15 +27,15 @@ type Vector struct {
 const vectorSize = 2048
 
 func (v *Vector) open(chunk mapping.DataChunk, column int) {
-	v.vector = mapping.DataChunkGetVector(chunk, mapping.IdxT(column)) //nolint:gosec // not negative
-	v.data, v.validity = mapping.VectorGetData(v.vector), (*[vectorSize / 64]uint64)(mapping.VectorGetValidity(v.vector))
+	vector := mapping.DataChunkGetVector(chunk, mapping.IdxT(column)) //nolint:gosec // not negative
+	v.data, v.validity = mapping.VectorGetData(vector), (*[vectorSize / 64]uint64)(mapping.VectorGetValidity(vector))
 }
 
-// Is reports whether the vector holds values of that type. Bytes count as text.
+// Is reports whether the vector holds values of that type.
 func (v *Vector) Is(columnType schema.ColumnType) bool {
 	switch columnType {
 	case schema.Text:
-		return v.kind == mapping.TypeVarchar || v.kind == mapping.TypeBlob
+		return v.kind == mapping.TypeVarchar
 	case schema.Timestamp:
 		return v.kind == mapping.TypeTimestampTZ
 	default:
@@ -85,11 +84,6 @@ func (v *Vector) Text(row int) string {
 	return unsafe.String(*(**byte)(unsafe.Pointer(&t.bytes[4])), t.length)
 }
 
-// SetBytes copies a value into a row of a BLOB column.
-func (v *Vector) SetBytes(row int, value []byte) {
-	mapping.VectorAssignStringElementLen(v.vector, mapping.IdxT(row), value) //nolint:gosec // not negative
-}
-
 func readChunks(result *mapping.Result, visit func(Chunk) error) error {
 	columns := make([]Vector, mapping.ColumnCount(result))
 	for i := range columns {
@@ -110,7 +104,7 @@ func readChunks(result *mapping.Result, visit func(Chunk) error) error {
 	}
 }
 
-// Append adds rows to a table. Fill must set every column of a chunk, which holds the rows from first on.
+// Append adds rows to a table of integers and times. Fill must set every column of a chunk, which holds the rows from first on.
 func (d *Database) Append(table string, rows int, fill func(first int, chunk Chunk)) error {
 	return d.with(context.Background(), func(c *connection) error {
 		var appender mapping.Appender
