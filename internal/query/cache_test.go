@@ -135,8 +135,9 @@ func TestATableOfLongRowsStaysWithinItsBudget(t *testing.T) {
 		}
 		r.Write(records...)
 		assert.Len(t, list(t, engine, fmt.Sprintf(`{"runId":%q}`, records[0].RunID)).Events, commit+1)
-		assert.Less(t, engine.RowsInTables()*length, int64(budget))
+		assert.Less(t, engine.RecordBytes(), budget)
 	}
+	assert.Positive(t, engine.RecordBytes(), "the newest rows still fit")
 }
 
 func TestTextThatIsNotUTF8MatchesNothing(t *testing.T) {

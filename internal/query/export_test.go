@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/auditlake/auditlake/internal/query/duck"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // RowsInTables asks DuckDB how many rows its tables hold, deleted ones included.
@@ -19,4 +20,14 @@ func (e *Engine) RowsInTables() (rows int64) {
 		panic(err)
 	}
 	return rows
+}
+
+// RecordBytes returns the size of the packed records beside the table of activity.
+func (e *Engine) RecordBytes() (bytes int) {
+	for _, rs := range e.tables[schema.Activity].records {
+		if rs != nil {
+			bytes += len(rs.packed)
+		}
+	}
+	return bytes
 }

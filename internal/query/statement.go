@@ -19,6 +19,8 @@ type Query struct {
 	Above, Below int64
 	// Limit is the number of newest matches to return. Zero means all.
 	Limit int
+	// AnyOrder leaves the matches unsorted.
+	AnyOrder bool
 	// Uncapped also looks at the records that the family's cap hides from the RPCs.
 	Uncapped bool
 }
@@ -81,7 +83,10 @@ func (q *Query) newest(s duck.Statement, scope ledger.Scope, limit int, stored f
 	if len(q.Any) > 0 {
 		s.Add(")")
 	}
-	if s.Add(" ORDER BY sequence DESC"); q.Limit > 0 {
+	if !q.AnyOrder {
+		s.Add(" ORDER BY sequence DESC")
+	}
+	if q.Limit > 0 {
 		s.Add(" LIMIT ?", int64(limit))
 	}
 	return s

@@ -59,13 +59,16 @@ func matching(family schema.Family, conditions ...schema.Condition) query.Query 
 	return query.Query{Family: family, All: conditions}
 }
 
+// find returns every match, newest first. There are few, which Go sorts sooner than DuckDB sets up a sort.
 func (in *inspection) find(ctx context.Context, q query.Query) ([]*schema.Record, error) {
+	q.AnyOrder = true
 	hits, err := in.engine.Select(ctx, in.view, q)
 	records := make([]*schema.Record, len(hits))
 	for i, hit := range hits {
 		records[i] = new(schema.Record)
 		hit.Read(records[i])
 	}
+	slices.SortFunc(records, func(a, b *schema.Record) int { return cmp.Compare(b.Sequence, a.Sequence) })
 	return records, err
 }
 
