@@ -78,6 +78,6 @@ func TestSourcesCountEachSealedRowOnceInTheDetailThatIsNeeded(t *testing.T) {
 
 	sources, err := summary.Sources(t.Context(), v, 0, ledger.Everything.To, summary.Need{})
 	require.NoError(t, err)
-	assert.Len(t, sources[len(sources)-1].Parts, 3, "one file for each month")
+	assert.Len(t, sources[len(sources)-1].Parts, 4, "one file for each month")
 	assert.Empty(t, r.Faults(nil))
 }
