@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,6 +18,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitInterrupted = 130
+	exitBrokenPipe  = 141
 )
 
 // stopTimeout ends a command that a signal has not, such as one that writes to a pipe that nobody reads.
@@ -24,6 +26,8 @@ const (
 const stopTimeout = 9 * time.Second
 
 func main() {
+	// A reader such as head that has had enough would otherwise kill the process, and leave its copies of the ledger behind.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, func() {
 		stop() // a second signal ends the process at once
@@ -46,6 +50,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		fmt.Fprintln(stderr, "auditlake: interrupted")
 		return exitInterrupted
+	}
+	if failure, is := errors.AsType[*fs.PathError](err); is && failure.Path == os.Stdout.Name() && errors.Is(failure, syscall.EPIPE) {
+		return exitBrokenPipe
 	}
 	fmt.Fprintln(stderr, "auditlake:", printableLines(err.Error()))
 	if _, misused := errors.AsType[usageError](err); misused || command == root || !command.SilenceUsage {

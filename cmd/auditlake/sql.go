@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -160,10 +159,6 @@ func printDDL(ctx context.Context, out io.Writer, l *ledger.Ledger, root string,
 }
 
 func runSQL(ctx context.Context, out io.Writer, l *ledger.Ledger, script analyst.Script, times stats.Range, format string) error {
-	// A reader such as head that has had enough would otherwise kill the process, and leave its copies of the ledger behind.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
 	q, err := analyst.Prepare(ctx, l, script, times)
 	if err != nil {
 		return err
