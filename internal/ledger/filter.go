@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/FastFilter/xorfilter"
@@ -40,21 +39,23 @@ func (f *Filter) MayHold(value string) bool { return f.mayHoldHash(xxhash.Sum64S
 func (f *Filter) mayHoldHash(hash uint64) bool { return f == nil || f.fuse.Contains(hash) }
 
 func filterHashes(records []*schema.Record) []uint64 {
-	hashes := map[uint64]struct{}{}
+	hashes := looseEnds(records)
+	var lately [1024]uint64 // most values repeat soon, and need not be sorted out later
+	add := func(value string) {
+		if hash := xxhash.Sum64String(value); value != "" && lately[hash%uint64(len(lately))] != hash {
+			hashes, lately[hash%uint64(len(lately))] = append(hashes, hash), hash
+		}
+	}
 	for _, r := range records {
 		for _, column := range filteredColumns {
-			if value := column.Text(r); value != "" {
-				hashes[xxhash.Sum64String(value)] = struct{}{}
-			}
+			add(column.Text(r))
 		}
 		if key := lookupKey(r); key != r.RunID {
-			hashes[xxhash.Sum64String(key)] = struct{}{}
+			add(key)
 		}
 	}
-	for _, hash := range looseEnds(records) {
-		hashes[hash] = struct{}{}
-	}
-	return slices.Sorted(maps.Keys(hashes))
+	slices.Sort(hashes)
+	return slices.Compact(hashes)
 }
 
 // covers reports whether the filter lets every row be found.
