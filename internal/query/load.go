@@ -43,27 +43,37 @@ func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s ste
 // load brings a table to a view and gives it some parts, unless it has gone on to a later view. It holds no lock while it waits for the store.
 func (e *Engine) load(ctx context.Context, t *table, v *ledger.View, parts []*ledger.Part) error {
 	missing, err := t.moveTo(ctx, v, parts)
-	if err == nil {
-		err = e.Prefetch(ctx, v, missing)
-	}
 	if err != nil {
 		return err
 	}
-	for _, p := range missing {
-		all, err := e.rowsOf(ctx, v, p)
-		if err != nil {
-			return err
+	return e.files.With(ctx, v, stored(missing), func([][]string) error {
+		for _, p := range missing {
+			if err := e.loadPart(ctx, t, v, p); err != nil {
+				return err
+			}
 		}
-		t.mu.Lock()
-		current := t.view == v
-		if _, held := t.held[p.Hash]; current && !held {
-			err = t.add(p, all)
-		}
-		if t.mu.Unlock(); err != nil || !current {
-			return err
-		}
+		return nil
+	})
+}
+
+// loadPart lets one query at a time load a part, since many will want the same.
+func (e *Engine) loadPart(ctx context.Context, t *table, v *ledger.View, p *ledger.Part) error {
+	if err := t.loading.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	return nil
+	defer t.loading.Release(1)
+	t.mu.RLock()
+	wanted := t.view == v && !t.has(p)
+	if t.mu.RUnlock(); !wanted {
+		return nil
+	}
+	all, err := e.rowsOf(ctx, v, p)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil || t.view != v {
+		return err
+	}
+	return t.add(p, all)
 }
 
 // moveTo returns those of the parts that the table is then to load.
@@ -91,7 +101,7 @@ func (t *table) moveTo(ctx context.Context, v *ledger.View, parts []*ledger.Part
 	default:
 		err = t.follow(v, kept)
 	}
-	return t.lacks(parts), err
+	return slices.DeleteFunc(slices.Clone(parts), t.has), err
 }
 
 // rowsOf returns all of a part's rows, newest first.

@@ -134,13 +134,16 @@ func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s ste
 
 // Prefetch fetches the files of some parts together, which saves the round trips of later queries that need them in turn.
 func (e *Engine) Prefetch(ctx context.Context, v *ledger.View, parts []*ledger.Part) error {
-	var sources []filecache.Source
+	return e.files.With(ctx, v, stored(parts), func([][]string) error { return nil })
+}
+
+func stored(parts []*ledger.Part) (sources []filecache.Source) {
 	for _, p := range parts {
 		if !p.InLog() {
 			sources = append(sources, filecache.Source{Family: p.Family, Parts: []*ledger.Part{p}})
 		}
 	}
-	return e.files.With(ctx, v, sources, func([][]string) error { return nil })
+	return sources
 }
 
 // Holds reports whether the parts can be read without a request.

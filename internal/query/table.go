@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/schema"
@@ -25,6 +27,7 @@ type table struct {
 	budget int64
 	// steps counts the family's steps, and reach is how far behind the head a part may end and still be held.
 	steps, reach atomic.Int64
+	loading      *semaphore.Weighted
 
 	mu   sync.RWMutex
 	view *ledger.View
@@ -58,7 +61,7 @@ const rowBytes = 768
 func newTables(memory *database, budget int64) map[schema.Family]*table {
 	tables := map[schema.Family]*table{}
 	for family, eighths := range map[schema.Family]int64{schema.Activity: 5, schema.Executions: 1, schema.Progress: 1, schema.Decisions: 1} {
-		t := &table{family: family, memory: memory, budget: budget / 8 * eighths}
+		t := &table{family: family, memory: memory, budget: budget / 8 * eighths, loading: semaphore.NewWeighted(1)}
 		t.keys = slices.DeleteFunc(slices.Clone(family.Columns()), func(c *schema.Column) bool { return !slices.Contains(keyNames, c.Name) })
 		t.reach.Store(t.budget / rowBytes)
 		tables[family] = t
@@ -82,18 +85,13 @@ func (t *table) holds(p *ledger.Part) bool {
 	}
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	_, held := t.held[p.Hash]
-	return held
+	return t.has(p)
 }
 
-// lacks returns the parts that are not held. It needs the mutex, as do the methods that change the table.
-func (t *table) lacks(parts []*ledger.Part) (missing []*ledger.Part) {
-	for _, p := range parts {
-		if _, held := t.held[p.Hash]; !held {
-			missing = append(missing, p)
-		}
-	}
-	return missing
+// has needs the mutex, as do the methods that change the table.
+func (t *table) has(p *ledger.Part) bool {
+	_, held := t.held[p.Hash]
+	return held
 }
 
 func (t *table) exec(format string, args ...any) error {
@@ -192,7 +190,7 @@ func (t *table) insert(part int64, rs *rows) error {
 func (t *table) run(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *[]Hit) (ran bool, err error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	if t.view != v || len(t.lacks(s.parts)) > 0 {
+	if t.view != v || slices.ContainsFunc(s.parts, func(p *ledger.Part) bool { return !t.has(p) }) {
 		return false, nil
 	}
 	db, err := t.memory.open()

@@ -33,7 +33,7 @@ func newRig(t *testing.T) *rig {
 	}
 	r.Tend()
 	var err error
-	r.view, err = r.Ledger.View(t.Context())
+	r.view, err = r.View(t.Context())
 	require.NoError(t, err)
 	r.parts, err = r.view.Parts(t.Context(), schema.Activity, ledger.Everything)
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestAFailedFetchIsNotKept(t *testing.T) {
 	r := newRig(t)
 	c, key := New(r.Ledger, DefaultBytes), r.parts[0].Key
 	defer c.Close()
-	data, err := r.Ledger.Fetch(t.Context(), r.parts[0])
+	data, err := r.Fetch(t.Context(), r.parts[0])
 	require.NoError(t, err)
 	require.NoError(t, r.Store.Delete(t.Context(), key))
 	require.ErrorContains(t, r.use(c, 0, nothing), key)
