@@ -15,9 +15,9 @@ type layout []parquet.WriterProperty
 const (
 	// Below fewRows, dictionaries, statistics and compression cost more than they save.
 	fewRows = 32
-	// pageBytes is small, because every column of a row group has a page in memory at once.
-	pageBytes = 128 << 10
-	// groupRows is what a reader decodes to get one row. Half as many are read no faster, and take 5% more bytes.
+	// pageBytes holds a row group's ids. Every column of a row group has a page in memory at once.
+	pageBytes = 640 << 10
+	// groupRows is what a reader decodes to get one row. Half as many are read no faster, and take 3% more bytes.
 	groupRows = 8192
 	// maxStatisticBytes keeps long names out of the footer.
 	maxStatisticBytes = 256
@@ -63,6 +63,11 @@ var lookedUp = []string{"run_id", "session_key", "session_id", "context_id", "ex
 func indexed(columns []*schema.Column, records []*schema.Record) layout {
 	l := append(compact(columns), parquet.WithMaxRowGroupLength(groupRows))
 	for _, column := range columns {
+		// Only zstd shortens random digits. But DuckDB asks the processor for its features at each page
+		// of zstd, which in a virtual machine takes longer than reading a page of names or numbers.
+		if !holdsLongText(column, records) {
+			l = append(l, parquet.WithCompressionFor(column.Name, compress.Codecs.Snappy))
+		}
 		if !slices.Contains(lookedUp, column.Name) {
 			continue
 		}
@@ -71,6 +76,17 @@ func indexed(columns []*schema.Column, records []*schema.Record) layout {
 		}
 	}
 	return l
+}
+
+// holdsLongText looks, in a sample of the records, for text as long as a random id.
+func holdsLongText(column *schema.Column, records []*schema.Record) bool {
+	const samples, long = 251, 32
+	for i := 0; column.Type == schema.Text && i < min(samples, len(records)); i++ {
+		if len(column.Text(records[i*len(records)/min(samples, len(records))])) >= long {
+			return true
+		}
+	}
+	return false
 }
 
 // mostValues counts the distinct values in the row group that has most.

@@ -52,7 +52,7 @@ type Engine struct {
 func New(l *ledger.Ledger, options Options) *Engine {
 	e := &Engine{ledger: l, caps: options.Caps, files: filecache.New(l, filecache.DefaultBytes), analyses: semaphore.NewWeighted(analysesAtOnce)}
 	// Threads and optimizers are settings of a whole database. They repay a scan of files, but would double the time of a page from a table.
-	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce, duck.Lockdown(e.files.Folder()))
+	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce, duck.ReadAhead+duck.Lockdown(e.files.Folder()))
 	e.memory = newDatabase(duck.Options{Threads: 1}, runtime.GOMAXPROCS(0), duck.OnlyOptimizers("filter_pushdown", "unused_columns", "top_n")+duck.Lockdown())
 	e.tables = newTables(e.memory, options.Memory)
 	go e.scanner.open() //nolint:errcheck // it starts while the first query waits for the store, and that query reports an error

@@ -25,7 +25,7 @@ func (q *Query) fetch(v *ledger.View) func(context.Context, filecache.Source) (s
 // setUp creates the views, and runs the statements before the query. A view that those name has all its rows.
 // One that only the query names has the rows that the query can touch. Any other refuses to be read.
 func (q *Query) setUp(ctx context.Context, vs *views, script Script) error {
-	ddl, standIns, cleanUp := useUTC, "", ""
+	ddl, standIns, cleanUp := useUTC+duck.ReadAhead, "", ""
 	var planned []string
 	for _, name := range Views {
 		var scans needs

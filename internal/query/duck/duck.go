@@ -58,6 +58,9 @@ func Lockdown(folders ...string) string {
 		"SET enable_external_access = false; SET lock_configuration = true"
 }
 
+// ReadAhead makes DuckDB read a Parquet column in one piece. Otherwise each field of a page's header takes a system call.
+const ReadAhead = "SET GLOBAL prefetch_all_parquet_files = true; "
+
 // OnlyOptimizers returns a script that switches off every optimizer but those named.
 func OnlyOptimizers(names ...string) string {
 	return "SET VARIABLE others = (SELECT string_agg(name) FROM duckdb_optimizers() WHERE name NOT IN " + List(names) + "); " +
