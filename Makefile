@@ -34,8 +34,9 @@ dist: ## an archive for this platform, and its checksum
 	cp -R README.md CHANGELOG.md LICENSE docs examples dist/$(ARCHIVE)/
 	cd dist && tar -czf $(ARCHIVE).tar.gz $(ARCHIVE) && rm -r $(ARCHIVE) && shasum -a 256 $(ARCHIVE).tar.gz >SHA256SUMS
 
-bench: build lambda ## needs Linux and aws-lambda-rie; BENCH='-only warm,cold' passes flags
+bench: build lambda ## needs Linux, aws-lambda-rie and the peers of docs/performance.md; BENCH='-only warm,cold' passes flags
 	go run ./bench $(BENCH)
+	$(if $(findstring -only,$(BENCH)),,go test -tags integration -run '^$$' -bench MonthlyRequests -benchtime 1x ./functions)
 
 clean:
 	rm -rf dist

@@ -2,52 +2,51 @@ package main
 
 import (
 	"fmt"
+	"io/fs"
 	"iter"
 	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/auditlake/auditlake/internal/ingest/sample"
-	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/ledger/retention"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
-// dataset is a ledger of one month, in a folder.
+// dataset is a ledger of the sample, with its messages and identities, in a folder.
 type dataset struct {
 	store string
-	// runs holds the starts of some runs, from all over the month.
-	runs []writer.Event
+	// runs holds some runs, from all over the ledger.
+	runs []run
+}
+
+// since returns the sample from a time until now.
+func (b *bench) since(from time.Time, events int) iter.Seq[sample.Item] {
+	return sample.Generate(sample.Config{Seed: b.seed, From: from, To: time.Now(), Events: events})
 }
 
 func (b *bench) month(events int) iter.Seq[sample.Item] {
-	now := time.Now()
-	return sample.Generate(sample.Config{Seed: b.seed, From: now.Add(-30*day + time.Hour), To: now, Events: events})
+	return b.since(time.Now().Add(-30*day+time.Hour), events)
 }
 
-func (b *bench) newStore() string { return must(os.MkdirTemp(b.folder, "")) + "/ledger" }
+func (b *bench) newFolder() string { return must(os.MkdirTemp(b.folder, "")) }
+
+func (b *bench) newStore() string { return b.newFolder() + "/ledger" }
 
 func (b *bench) openWriter(store string) *writer.Writer {
-	return must(writer.Open(b.ctx, writer.Config{Store: store, Messages: writer.MessagesAll, ExecutionIdentity: true, KeyFile: b.folder + "/key"}))
+	return must(writer.Open(b.ctx, writer.Config{Store: store, Messages: writer.MessagesAll, ExecutionIdentity: true, Key: b.key}))
 }
 
-// dataset returns a maintained ledger, with 16 commits after its checkpoint as a live one has.
-func (b *bench) dataset(events int) *dataset {
-	if d := b.made[events]; d != nil {
-		l := ledger.New(objstore.Folder(d.store), ledger.Options{})
-		must(retention.New(l, retention.Options{}).Maintain(b.ctx))
-		for range 16 {
-			must(l.Append(b.ctx, ledger.Batch{Records: []schema.Record{b.record()}}))
-		}
-		return d
-	}
+// record writes about so many events of the sample into a new ledger.
+func (b *bench) record(items iter.Seq[sample.Item], events int) *dataset {
 	d := &dataset{store: b.newStore()}
 	w := b.openWriter(d.store)
 	var batch []writer.Input
-	for item := range b.month(events) {
+	for item := range items {
 		if e, is := item.Input.(writer.Event); is && e.Action == schema.RunStarted && b.random.IntN(events) < 50_000 {
-			d.runs = append(d.runs, e)
+			d.runs = append(d.runs, run{e.RunID, e.SessionKey, e.AgentID, "", e.OccurredAt})
 		}
 		if batch = append(batch, item.Input); len(batch) == 100_000 {
 			must(w.Append(b.ctx, batch...))
@@ -56,45 +55,55 @@ func (b *bench) dataset(events int) *dataset {
 	}
 	must(w.Append(b.ctx, batch...))
 	check(w.Close(b.ctx))
-	b.made[events] = d
-	return b.dataset(events)
+	return d
+}
+
+// dataset returns a live ledger of a month.
+func (b *bench) dataset(events int) *dataset {
+	if b.made[events] == nil {
+		b.made[events] = b.record(b.month(events), events)
+	}
+	b.makeLive(place{store: b.made[events].store})
+	return b.made[events]
+}
+
+// makeLive maintains a ledger, and leaves 16 commits after its checkpoint, as a ledger in use has.
+func (b *bench) makeLive(at place) {
+	b.run(at, "maintain")
+	server := b.serve(at.with(recording))
+	defer server.kill() // a clean stop would write a checkpoint
+	b.commit(server, 16)
+}
+
+// commit records events, one a call.
+func (b *bench) commit(server endpoint, times int) {
+	record := server.overHTTP(writeToken)(schema.MethodRecord)
+	for range times {
+		must(record(b.ctx, nil, recordParams(b.event())))
+	}
 }
 
 func (b *bench) event() writer.Event {
 	return writer.Event{Action: schema.RunStarted, AgentID: "main", RunID: fmt.Sprint(b.random.Uint64()), SourceSequence: 1, OccurredAt: schema.MillisOf(time.Now())}
 }
 
-func (b *bench) record() schema.Record {
-	e := b.event()
-	r := schema.Record{Event: schema.Event{
-		EventID: e.RunID, OccurredAt: e.OccurredAt, SourceSequence: 1, Action: e.Action,
-		Actor: schema.Actor{Type: schema.ActorAgent, ID: e.AgentID}, AgentID: e.AgentID, RunID: e.RunID,
-	}}
-	r.Complete()
-	return r
+func recordParams(events ...writer.Input) []byte {
+	return must(json.Marshal(struct {
+		Records []writer.Input `json:"records"`
+	}{events}))
 }
 
-func (b *bench) anyRun(d *dataset) writer.Event { return d.runs[b.random.IntN(len(d.runs))] }
+func (b *bench) anyOf(runs []run) run { return runs[b.random.IntN(len(runs))] }
 
-// shape is a kind of request, as RPC parameters and as a command line.
-type shape struct {
-	name, method string
-	request      func(run writer.Event) (params string, args []string)
+// usage counts the files under a folder, and their bytes.
+func usage(folder string) (files int, bytes int64) {
+	_ = filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				files, bytes = files+1, bytes+info.Size()
+			}
+		}
+		return nil // a running peer may remove a file meanwhile
+	})
+	return files, bytes
 }
-
-var (
-	newestPage = shape{"Newest 100", schema.MethodList, func(writer.Event) (string, []string) { return `{}`, []string{"list"} }}
-	fullPage   = shape{"Newest 500", schema.MethodList, func(writer.Event) (string, []string) {
-		return `{"limit":500}`, []string{"list", "--limit", "500"}
-	}}
-	runLookup = shape{"One run", schema.MethodList, func(run writer.Event) (string, []string) {
-		return fmt.Sprintf(`{"runId":%q}`, run.RunID), []string{"list", "--run", run.RunID}
-	}}
-	fullScan = shape{"No match in 30 days", schema.MethodList, func(writer.Event) (string, []string) {
-		return `{"kind":"message","status":"started"}`, []string{"list", "--kind", "message", "--status", "started"}
-	}}
-	inspection = shape{"Inspect a run", schema.MethodInspect, func(run writer.Event) (string, []string) {
-		return fmt.Sprintf(`{"runId":%q}`, run.RunID), []string{"inspect", "--run", run.RunID}
-	}}
-	shapes = []shape{newestPage, fullPage, runLookup, fullScan, inspection}
-)

@@ -1,14 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,11 +19,124 @@ import (
 	"github.com/auditlake/auditlake/localstack/stack"
 )
 
-// place is where a process finds a ledger, and its other settings.
+// process is a running program, whose memory is watched.
+type process struct {
+	command *exec.Cmd
+	output  bytes.Buffer
+	peak    atomic.Int64
+	// err is set before exited is closed.
+	err    error
+	exited chan struct{}
+}
+
+func (b *bench) start(environment []string, program string, args ...string) *process {
+	p := &process{command: exec.CommandContext(b.ctx, program, args...), exited: make(chan struct{})} //nolint:gosec // the user names the programs
+	p.command.Env, p.command.Stderr = environment, &p.output
+	check(p.command.Start())
+	go func() {
+		p.err = p.command.Wait()
+		close(p.exited)
+	}()
+	go func() {
+		// The exit status would count this program's memory too. The pauses grow, so that they do not disturb a server.
+		for pause := time.Millisecond; p.sleep(pause); pause = min(pause+pause/8, 50*time.Millisecond) {
+			p.peakMemory()
+		}
+	}()
+	return p
+}
+
+// sleep reports whether the process outlasts a pause.
+func (p *process) sleep(d time.Duration) bool {
+	select {
+	case <-p.exited:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (p *process) proc(file string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.command.Process.Pid, file))
+	return string(text)
+}
+
+// peakMemory returns the most resident bytes that the process has been seen to hold.
+func (p *process) peakMemory() int64 {
+	var kibibytes int64
+	_, line, _ := strings.Cut(p.proc("status"), "VmHWM:")
+	if _, err := fmt.Sscan(line, &kibibytes); err == nil {
+		p.peak.Store(kibibytes << 10)
+	}
+	return p.peak.Load()
+}
+
+// settle waits, for up to ten minutes, until the process has used under a twentieth of a core for two seconds.
+func (p *process) settle() {
+	for i, before := 0, -1<<30; i < 300; i++ {
+		var user, system int // in hundredths of a second
+		stat := p.proc("stat")
+		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		must(fmt.Sscan(fields[11]+" "+fields[12], &user, &system))
+		if user+system-before < 10 || !p.sleep(2*time.Second) {
+			return
+		}
+		before = user + system
+	}
+}
+
+func (p *process) wait() {
+	if <-p.exited; p.err != nil {
+		log.Panicf("%s: %v\n%s", p.command, p.err, &p.output)
+	}
+}
+
+func (p *process) signal(with syscall.Signal) {
+	_ = p.command.Process.Signal(with) // it may have exited
+	<-p.exited
+}
+
+func (p *process) stop() { p.signal(syscall.SIGTERM) }
+func (p *process) kill() { p.signal(syscall.SIGKILL) }
+
+// endpoint is a running server. That of a function has no process.
+type endpoint struct {
+	*process
+	url string
+}
+
+// listen starts a server on a free port of loopback, and waits until that is open.
+func (b *bench) listen(start func(port string) *process) endpoint {
+	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	address := free.Addr().String()
+	check(free.Close())
+	for p := start(strings.TrimPrefix(address, "127.0.0.1:")); ; {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			check(conn.Close())
+			return endpoint{p, "http://" + address}
+		} else if !p.sleep(time.Millisecond) {
+			log.Panicf("%s did not start: %v\n%s", p.command, p.err, &p.output)
+		}
+	}
+}
+
+// place is where auditlake finds a ledger, and its other settings.
 type place struct {
 	store     string
 	s3        *slowS3
 	variables []string
+}
+
+// Settings that a measurement adds.
+const (
+	recording   = "AUDITLAKE_WRITE_TOKEN=" + writeToken
+	maintaining = "AUDITLAKE_MAINTENANCE=all"
+	uncapped    = "AUDITLAKE_ACTIVITY_CAP=1000000000"
+)
+
+func (at place) with(variables ...string) place {
+	at.variables = slices.Concat(at.variables, variables)
+	return at
 }
 
 func (b *bench) environment(at place) []string {
@@ -29,67 +144,33 @@ func (b *bench) environment(at place) []string {
 	if at.s3 != nil {
 		endpoint = at.s3.URL
 	}
-	return append(append(stack.AWSVariables(endpoint), "AUDITLAKE_STORE="+at.store, "AUDITLAKE_READ_TOKEN="+token, "TMPDIR="+b.folder,
-		"AUDITLAKE_MESSAGES=all", "AUDITLAKE_MAINTENANCE=off", "AUDITLAKE_KEY="+string(must(os.ReadFile(b.folder+"/key")))), at.variables...)
+	return slices.Concat(stack.AWSVariables(endpoint), []string{
+		"AUDITLAKE_STORE=" + at.store, "AUDITLAKE_READ_TOKEN=" + token, "AUDITLAKE_KEY=" + b.key,
+		"AUDITLAKE_MESSAGES=all", "AUDITLAKE_MAINTENANCE=off", "TMPDIR=" + b.newFolder(),
+	}, at.variables)
 }
 
-func (b *bench) command(at place, args ...string) *exec.Cmd {
-	command := exec.CommandContext(b.ctx, filepath.Join(b.dist, "auditlake"), args...) //nolint:gosec // the program under test
-	command.Env, command.Stderr = b.environment(at), new(bytes.Buffer)
-	return command
+func (b *bench) auditlake(at place, args ...string) *process {
+	return b.start(b.environment(at), filepath.Join(b.dist, "auditlake"), args...)
 }
 
 // run returns a command's time from start to exit, and its peak memory.
-func (b *bench) run(at place, args ...string) (took time.Duration, megabytes int) {
-	command, done := b.command(at, args...), make(chan error)
-	took = timed(func() {
-		check(command.Start())
-		go func() { done <- command.Wait() }()
-		for tick := time.Tick(5 * time.Millisecond); ; {
-			select {
-			case <-tick: // the exit status would count this program's memory too
-				megabytes = max(megabytes, peakMemory(command.Process.Pid))
-			case err := <-done:
-				if err != nil {
-					log.Panic(args, err, command.Stderr)
-				}
-				return
-			}
-		}
-	})
-	return took, megabytes
-}
-
-func peakMemory(pid int) (megabytes int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, _ = fmt.Sscan(line, &megabytes)
-	return megabytes * 1024 / 1e6
-}
-
-// endpoint is a running server or function.
-type endpoint struct {
-	url  string
-	pid  int
-	stop func()
+func (b *bench) run(at place, args ...string) (time.Duration, int64) {
+	started := time.Now()
+	p := b.auditlake(at, args...)
+	p.wait()
+	return time.Since(started), p.peak.Load()
 }
 
 func (b *bench) serve(at place) endpoint {
-	command := b.command(at, "serve", "--listen", "127.0.0.1:0")
-	out := must(command.StdoutPipe())
-	check(command.Start())
-	line := strings.Fields(must(bufio.NewReader(out).ReadString('\n')))
-	return endpoint{line[len(line)-1], command.Process.Pid, func() {
-		check(command.Process.Signal(syscall.SIGTERM))
-		check(command.Wait())
-	}}
+	return b.listen(func(port string) *process { return b.auditlake(at, "serve", "--listen", "127.0.0.1:"+port) })
 }
 
 // emulate runs a function's zip. Its process starts with the first call, as on Lambda.
-func (b *bench) emulate(name string, at place) endpoint {
-	function := stack.Function{Name: name, Zip: filepath.Join(b.dist, name+".zip"), Memory: 1769, Timeout: 60}
-	instance := must(function.Emulate(b.ctx, must(os.MkdirTemp(b.folder, name)), b.environment(at)))
-	return endpoint{url: instance.URL, stop: instance.Stop}
+func (b *bench) emulate(name string, at place) (function endpoint, stop func()) {
+	zip := stack.Function{Name: name, Zip: filepath.Join(b.dist, name+".zip"), Memory: 1769, Timeout: 60}
+	instance := must(zip.Emulate(b.ctx, b.newFolder(), b.environment(at)))
+	return endpoint{url: instance.URL}, instance.Stop
 }
 
 // caller returns a method by its name.
