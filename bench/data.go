@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,13 +21,9 @@ type dataset struct {
 	runs []run
 }
 
-// since returns the sample from a time until now.
-func (b *bench) since(from time.Time, events int) iter.Seq[sample.Item] {
-	return sample.Generate(sample.Config{Seed: b.seed, From: from, To: time.Now(), Events: events})
-}
-
-func (b *bench) month(events int) iter.Seq[sample.Item] {
-	return b.since(time.Now().Add(-30*day+time.Hour), events)
+func (b *bench) month(events int) sample.Config {
+	now := time.Now()
+	return sample.Config{Seed: b.seed, From: now.Add(-30*day + time.Hour), To: now, Events: events}
 }
 
 func (b *bench) newFolder() string { return must(os.MkdirTemp(b.folder, "")) }
@@ -39,13 +34,13 @@ func (b *bench) openWriter(store string) *writer.Writer {
 	return must(writer.Open(b.ctx, writer.Config{Store: store, Messages: writer.MessagesAll, ExecutionIdentity: true, Key: b.key}))
 }
 
-// record writes about so many events of the sample into a new ledger.
-func (b *bench) record(items iter.Seq[sample.Item], events int) *dataset {
+// record writes a sample into a new ledger.
+func (b *bench) record(config sample.Config) *dataset {
 	d := &dataset{store: b.newStore()}
 	w := b.openWriter(d.store)
 	var batch []writer.Input
-	for item := range items {
-		if e, is := item.Input.(writer.Event); is && e.Action == schema.RunStarted && b.random.IntN(events) < 50_000 {
+	for item := range sample.Generate(config) {
+		if e, is := item.Input.(writer.Event); is && e.Action == schema.RunStarted && b.random.IntN(config.Events) < 50_000 {
 			d.runs = append(d.runs, run{e.RunID, e.SessionKey, e.AgentID, "", e.OccurredAt})
 		}
 		if batch = append(batch, item.Input); len(batch) == 100_000 {
@@ -61,7 +56,7 @@ func (b *bench) record(items iter.Seq[sample.Item], events int) *dataset {
 // dataset returns a live ledger of a month.
 func (b *bench) dataset(events int) *dataset {
 	if b.made[events] == nil {
-		b.made[events] = b.record(b.month(events), events)
+		b.made[events] = b.record(b.month(events))
 	}
 	b.makeLive(place{store: b.made[events].store})
 	return b.made[events]

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/auditlake/auditlake/internal/ingest"
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -45,7 +46,9 @@ func (b *bench) grow() {
 		note("Requests to erase a run of 10 events", comma(s3.s3.count(func() { b.run(s3, "erase", "--run", middle.id) }).requests))
 		b.growScatteredLoads(s3, wide, note)
 		s3.s3.Close()
-		b.growBusyDay(events, note)
+		today := time.Now().Truncate(day)
+		note("`ingest` of one run into a busy today: peak memory, and time", b.addToBusyDay(events, today, time.Now()))
+		note("The same into a busy day that has closed", b.addToBusyDay(events, today.Add(-2*day), today.Add(-day)))
 	}
 	t := newTable("Growth", "5,000 tools and 50 agents", each(sizes, events)...)
 	for _, name := range names {
@@ -54,12 +57,16 @@ func (b *bench) grow() {
 	b.show(t)
 }
 
+// growMemory is for a ledger that has been loaded and not maintained.
 func (b *bench) growMemory(folder place, note note) {
+	twin := place{store: b.newStore()}.with(uncapped, maintaining)
+	check(os.CopyFS(twin.store, os.DirFS(folder.store)))
+	defer os.RemoveAll(twin.store)
 	for _, command := range []string{"maintain", "verify"} {
 		took, peak := b.run(folder, command)
 		note("`"+command+"`: peak memory, and time", size(peak)+", "+span(took))
 	}
-	server := b.serve(folder.with(maintaining))
+	server := b.serve(twin)
 	defer server.stop()
 	b.call(server.overHTTP(token), newestPage, run{})
 	server.settle()
@@ -99,10 +106,14 @@ func (b *bench) growScatteredLoads(s3 place, f fleet, note note) {
 	note("Requests of the last of those loads", comma(last.requests))
 }
 
-// growBusyDay adds a run to a ledger whose events are all of today, and have identities.
-func (b *bench) growBusyDay(events int, note note) {
-	at := place{store: b.record(b.since(time.Now().Truncate(day), events), events).store}.with("AUDITLAKE_EXECUTION_IDENTITY=true")
+// addToBusyDay adds an identity and four events to the middle of a ledger that has all its events, with their identities, in one day.
+func (b *bench) addToBusyDay(events int, from, to time.Time) string {
+	busy := b.record(sample.Config{Seed: b.seed, From: from, To: to, Events: events})
+	defer os.RemoveAll(busy.store)
+	at := place{store: busy.store}.with("AUDITLAKE_EXECUTION_IDENTITY=true")
+	b.run(at, "maintain")
 	start := b.event()
+	start.OccurredAt = schema.MillisOf(from.Add(to.Sub(from) / 2))
 	identity := &writer.Identity{
 		ContextID: b.newID(), ExecutionID: b.newID(), RunID: start.RunID, CreatedAt: start.OccurredAt, AgentID: start.AgentID, RuntimeInstanceID: "bench",
 		Ingress: writer.Ingress{Kind: "api", Boundary: "bench"}, Runtime: writer.Runtime{Kind: "gateway"},
@@ -117,5 +128,5 @@ func (b *bench) growBusyDay(events int, note note) {
 	}
 	records := each(inputs, func(input writer.Input) jsontext.Value { return must(ingest.Encode(input)) })
 	took, peak := b.run(at, "ingest", writeLines(b.folder, slices.Values(records)))
-	note("`ingest` of four events and an identity, if all the others are of today: peak memory, and time", size(peak)+", "+span(took))
+	return size(peak) + ", " + span(took)
 }

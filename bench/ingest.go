@@ -5,13 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
 // rawEvents returns runs, tool actions and messages.
 func (b *bench) rawEvents(count int) (events []writer.Input) {
-	for item := range b.month(count) {
+	for item := range sample.Generate(b.month(count)) {
 		if _, is := item.Input.(writer.Event); is {
 			events = append(events, item.Input)
 		}

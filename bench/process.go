@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,11 +18,10 @@ import (
 	"github.com/auditlake/auditlake/localstack/stack"
 )
 
-// process is a running program, whose memory is watched.
+// process is a running program.
 type process struct {
 	command *exec.Cmd
 	output  bytes.Buffer
-	peak    atomic.Int64
 	// err is set before exited is closed.
 	err    error
 	exited chan struct{}
@@ -36,12 +34,6 @@ func (b *bench) start(environment []string, program string, args ...string) *pro
 	go func() {
 		p.err = p.command.Wait()
 		close(p.exited)
-	}()
-	go func() {
-		// The exit status would count this program's memory too. The pauses grow, so that they do not disturb a server.
-		for pause := time.Millisecond; p.sleep(pause); pause = min(pause+pause/8, 50*time.Millisecond) {
-			p.peakMemory()
-		}
 	}()
 	return p
 }
@@ -61,14 +53,12 @@ func (p *process) proc(file string) string {
 	return string(text)
 }
 
-// peakMemory returns the most resident bytes that the process has been seen to hold.
+// peakMemory returns the most resident bytes that the process has held, or 0 once it has exited.
 func (p *process) peakMemory() int64 {
 	var kibibytes int64
 	_, line, _ := strings.Cut(p.proc("status"), "VmHWM:")
-	if _, err := fmt.Sscan(line, &kibibytes); err == nil {
-		p.peak.Store(kibibytes << 10)
-	}
-	return p.peak.Load()
+	_, _ = fmt.Sscan(line, &kibibytes)
+	return kibibytes << 10
 }
 
 // settle waits, for up to ten minutes, until the process has used under a twentieth of a core for two seconds.
@@ -82,12 +72,6 @@ func (p *process) settle() {
 			return
 		}
 		before = user + system
-	}
-}
-
-func (p *process) wait() {
-	if <-p.exited; p.err != nil {
-		log.Panicf("%s: %v\n%s", p.command, p.err, &p.output)
 	}
 }
 
@@ -155,11 +139,16 @@ func (b *bench) auditlake(at place, args ...string) *process {
 }
 
 // run returns a command's time from start to exit, and its peak memory.
-func (b *bench) run(at place, args ...string) (time.Duration, int64) {
+func (b *bench) run(at place, args ...string) (took time.Duration, peak int64) {
 	started := time.Now()
 	p := b.auditlake(at, args...)
-	p.wait()
-	return time.Since(started), p.peak.Load()
+	for p.sleep(2 * time.Millisecond) { // the exit status would count this program's memory too
+		peak = max(peak, p.peakMemory())
+	}
+	if p.err != nil {
+		log.Panicf("%s: %v\n%s", p.command, p.err, &p.output)
+	}
+	return time.Since(started), peak
 }
 
 func (b *bench) serve(at place) endpoint {
