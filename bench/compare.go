@@ -61,11 +61,7 @@ func (b *bench) load(x export) (at place, took time.Duration) {
 
 // ledgerBytes leaves out the log, which maintenance deletes after a day and a half.
 func ledgerBytes(at place) func() int64 {
-	return func() int64 {
-		_, all := usage(at.store)
-		_, log := usage(at.store + "/log")
-		return all - log
-	}
+	return func() int64 { return bytesUnder(at.store) - bytesUnder(at.store+"/log") }
 }
 
 // comparison is a table with a column for each system, of which auditlake is the last.

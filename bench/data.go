@@ -90,15 +90,15 @@ func recordParams(events ...writer.Input) []byte {
 
 func (b *bench) anyOf(runs []run) run { return runs[b.random.IntN(len(runs))] }
 
-// usage counts the files under a folder, and their bytes.
-func usage(folder string) (files int, bytes int64) {
+// bytesUnder adds up the files under a folder.
+func bytesUnder(folder string) (bytes int64) {
 	_ = filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {
-				files, bytes = files+1, bytes+info.Size()
+				bytes += info.Size()
 			}
 		}
 		return nil // a running peer may remove a file meanwhile
 	})
-	return files, bytes
+	return bytes
 }

@@ -46,9 +46,6 @@ func (b *bench) loadClickHouse(x export) (restart func() system, load time.Durat
 	start := func(port string) *process {
 		return b.start([]string{"HOME=" + folder}, "node", "--eval", clickHouseServer, must(filepath.Abs(b.chdb)), folder, port)
 	}
-	execute := func(server endpoint, sql string) []byte {
-		return post(server.url, "text/plain", strings.NewReader(sql))
-	}
 	load = timed(func() {
 		server := b.listen(start)
 		defer server.stop()
@@ -66,6 +63,10 @@ func (b *bench) loadClickHouse(x export) (restart func() system, load time.Durat
 			},
 		}
 	}, load
+}
+
+func execute(server endpoint, sql string) []byte {
+	return post(server.url, "text/plain", strings.NewReader(sql))
 }
 
 func (q query) sql() string {
@@ -103,10 +104,7 @@ func (b *bench) loadVictoriaLogs(x export) (restart func() system, load time.Dur
 			ask: func(_ shape, q query) []byte {
 				return post(server.url+"/select/logsql/query", "application/x-www-form-urlencoded", strings.NewReader(q.logsQL().Encode()))
 			},
-			stored: func() int64 {
-				_, bytes := usage(folder)
-				return bytes
-			},
+			stored: func() int64 { return bytesUnder(folder) },
 		}
 	}, load
 }

@@ -20,7 +20,11 @@ type keys struct {
 
 // loadKeys finds the key that the ledger names. It makes one only if the ledger names none.
 func loadKeys(config *Config, ledgerKey string) (*keys, error) {
-	ring, err := loadRing(config, ledgerKey == "")
+	read := pseudonym.File.Load
+	if ledgerKey == "" {
+		read = pseudonym.File.LoadOrCreate
+	}
+	ring, err := pseudonym.Find(config.Key, config.Store, config.KeyFile, read)
 	switch {
 	case ledgerKey != "" && errors.Is(err, fs.ErrNotExist):
 		return withoutKey(ledgerKey), nil
@@ -36,24 +40,6 @@ func loadKeys(config *Config, ledgerKey string) (*keys, error) {
 
 func withoutKey(id string) *keys {
 	return &keys{err: fmt.Errorf("%w, whose id is %s: give it that key with AUDITLAKE_KEY_FILE or AUDITLAKE_KEY", ErrWrongKey, id)}
-}
-
-func loadRing(config *Config, create bool) (pseudonym.Ring, error) {
-	if config.Key != "" {
-		ring, err := pseudonym.Parse(config.Key)
-		if err != nil {
-			return nil, fmt.Errorf("read the pseudonym key: %w", err)
-		}
-		return ring, nil
-	}
-	file, err := pseudonym.Locate(config.Store, config.KeyFile)
-	if err != nil {
-		return nil, err
-	}
-	if create {
-		return file.LoadOrCreate()
-	}
-	return file.Load()
 }
 
 // check returns an error unless the key is one of the ledger's.

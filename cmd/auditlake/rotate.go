@@ -43,12 +43,5 @@ With AUDITLAKE_KEY set, no file is changed: its first key becomes the ledger's.`
 
 // loadKeys returns the keys of AUDITLAKE_KEY, or else those that read gets from the key file.
 func loadKeys(s *settings.Settings, read func(pseudonym.File) (pseudonym.Ring, error)) (pseudonym.Ring, error) {
-	if s.Key != "" {
-		return pseudonym.Parse(s.Key)
-	}
-	file, err := pseudonym.Locate(s.Store, s.KeyFile)
-	if err != nil {
-		return nil, err
-	}
-	return read(file)
+	return pseudonym.Find(s.Key, s.Store, s.KeyFile, read)
 }

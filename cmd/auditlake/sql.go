@@ -124,24 +124,12 @@ func readScript(command *cobra.Command, args []string, file string) (script anal
 	return script, nil
 }
 
-// noteExpired keeps an answer about part of a range from being taken for one about all of it.
 func noteExpired(ctx context.Context, out io.Writer, l *ledger.Ledger, times stats.Range) error {
-	v, err := l.View(ctx)
-	if err != nil {
-		return err
+	note, err := analyst.NoteExpired(ctx, l, times)
+	if note != "" {
+		fmt.Fprintln(out, note)
 	}
-	const counted = "only the rollups view and auditlake stats count them."
-	if times.From < v.Cutoff() {
-		fmt.Fprintf(out, "The range begins before the retained rows, which start at %s. Earlier events have expired: %s\n", v.Cutoff(), counted)
-		return nil
-	}
-	for day := min(times.To, schema.MillisOf(l.Now())).Day(); day.End() >= times.From; day-- {
-		if !v.Retains(day.End()) {
-			fmt.Fprintf(out, "The range has days, up to %s, whose events were deleted under a shorter policy: %s\n", day, counted)
-			break
-		}
-	}
-	return nil
+	return err
 }
 
 func printDDL(ctx context.Context, out io.Writer, l *ledger.Ledger, root string, times stats.Range) error {

@@ -160,6 +160,7 @@ func TestABadLineIsNamedAndLosesNoOther(t *testing.T) {
 		change("{", `{"events":[],`):        "read as a page",
 		change("é", "\xe9"):                 "agentId: is not valid UTF-8",
 		change(`"é"`, "[]"):                 "agentId: must be a string",
+		change("{", `{"outcome":1,`):        "outcome: must be a string",
 		change("{", `{"runId":"twice",`):    "duplicate",
 		change("occurredAt", "time"):        "occurredAt: is required",
 		change("000}", ".5}"):               "occurredAt: looks like a time in seconds",

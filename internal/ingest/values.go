@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -14,13 +15,17 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-var millisType = reflect.TypeFor[schema.Millis]()
+var (
+	millisType = reflect.TypeFor[schema.Millis]()
+	// freeText lists the strings that are not one of a closed list of names.
+	freeText = []reflect.Type{reflect.TypeFor[string](), reflect.TypeFor[schema.ErrorCode]()}
+)
 
 // setScalar stores a string, a number or a boolean in any spelling that leaves no doubt about it.
 // A duration is rounded, since timers give it with a fraction.
 func setScalar(to reflect.Value, value jsontext.Value, isDuration bool) error {
 	switch kind := to.Kind(); {
-	case kind == reflect.String:
+	case kind == reflect.String && (value[0] == '"' || slices.Contains(freeText, to.Type())):
 		text, err := readText(value)
 		to.SetString(text)
 		return err

@@ -17,6 +17,22 @@ import (
 // File is the path of a key file. Its errors leave the path out, since they reach logs and clients.
 type File string
 
+// Find returns the keys in text, or if that is empty, those that read gets from the key file: see [Locate].
+func Find(text, store, path string, read func(File) (Ring, error)) (Ring, error) {
+	if text != "" {
+		ring, err := Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("read the pseudonym key: %w", err)
+		}
+		return ring, nil
+	}
+	file, err := Locate(store, path)
+	if err != nil {
+		return nil, err
+	}
+	return read(file)
+}
+
 // Locate returns the key file of a store. That is path if it is set; else
 // <folder>.key beside a folder, or a file in the user's configuration folder
 // for a bucket. It refuses a file inside the ledger.
