@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/ledger/fsck", "internal/ledger/retention"},
 	{"internal/ledger"},
 	{"internal/objstore", "internal/parquet", "internal/pseudonym", "internal/telemetry"},
-	{"internal/address", "internal/lru", "internal/retry", "internal/timetext"},
+	{"internal/address", "internal/lru", "internal/parallel", "internal/retry", "internal/timetext"},
 	{"schema"},
 }
 
