@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/query"},
 	{"internal/ingest"},
 	{"writer"},
-	{"internal/ledger/fsck", "internal/ledger/retention"},
+	{"internal/ledger/fsck", "internal/ledger/ledgertest", "internal/ledger/retention"},
 	{"internal/ledger"},
 	{"internal/objstore", "internal/parquet", "internal/pseudonym", "internal/telemetry"},
 	{"internal/address", "internal/lru", "internal/parallel", "internal/retry", "internal/timetext"},
