@@ -180,3 +180,28 @@ func (r *columnReader) readNumbers(index int, column *schema.Column) error {
 	r.numbers = append(r.numbers, numbers)
 	return nil
 }
+
+// NullColumns returns the names of the columns that a file's statistics show to hold no value. It reads only the footer.
+func NullColumns(data []byte) (names []string) {
+	defer func() {
+		if recover() != nil { // whoever reads the rows reports the damage
+			names = nil
+		}
+	}()
+	in, err := file.NewParquetReader(bytes.NewReader(data))
+	if err != nil {
+		return nil
+	}
+	defer in.Close()
+	for i, column := range in.MetaData().Schema.Columns() {
+		empty := true
+		for _, group := range in.MetaData().RowGroups {
+			statistics := group.Columns[i].MetaData.Statistics
+			empty = empty && statistics != nil && statistics.GetNullCount() == group.NumRows
+		}
+		if empty {
+			names = append(names, column.Name())
+		}
+	}
+	return names
+}

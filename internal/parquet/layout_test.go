@@ -48,3 +48,17 @@ func TestStatisticsAndBloomFiltersTellTheRowGroupsApart(t *testing.T) {
 		assert.Less(t, mistaken, len(records)/50)
 	}
 }
+
+func TestOnlyAColumnThatIsNullInEveryRowGroupCountsAsNull(t *testing.T) {
+	records := make([]*schema.Record, groupRows+1)
+	for i := range records {
+		records[i] = &schema.Record{Family: schema.Activity}
+	}
+	records[0].Origin, records[groupRows].DurationMs = "east", new(int64)
+	data, _, err := Encode(schema.Activity.Columns(), records, "")
+	require.NoError(t, err)
+	assert.Subset(t, NullColumns(data), []string{"channel", "result_count"})
+	assert.NotContains(t, NullColumns(data), "origin")
+	assert.NotContains(t, NullColumns(data), "duration_ms")
+	assert.Empty(t, NullColumns(data[:len(data)/2]))
+}

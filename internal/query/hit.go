@@ -74,20 +74,20 @@ func (rs *rows) addRecord(r *schema.Record) {
 	rs.ends = append(rs.ends, len(rs.packed))
 }
 
-// addChunk takes rows from files, whose first columns are the family's.
-func (rs *rows) addChunk(chunk duck.Chunk) error {
+// addChunk takes rows from files. Indexes says which of the family's columns the chunk has.
+func (rs *rows) addChunk(chunk duck.Chunk, indexes []int) error {
 	columns := rs.family.Columns()
-	for i, column := range columns {
-		if !chunk.Columns[i].Is(column.Type) {
-			return fmt.Errorf("a file of %s has another type for the column %s", rs.family, column.Name)
+	for place, i := range indexes {
+		if !chunk.Columns[place].Is(columns[i].Type) {
+			return fmt.Errorf("a file of %s has another type for the column %s", rs.family, columns[i].Name)
 		}
 	}
 	rs.packed = slices.Grow(rs.packed, chunk.Rows*usualBytes)
 	for row := range chunk.Rows {
-		for i, column := range columns {
-			switch values := &chunk.Columns[i]; {
+		for place, i := range indexes {
+			switch values := &chunk.Columns[place]; {
 			case values.IsNull(row):
-			case column.Type == schema.Text:
+			case columns[i].Type == schema.Text:
 				rs.packed = packText(rs.packed, i, values.Text(row))
 			default:
 				rs.packed = packInt(rs.packed, i, values.Int(row))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
+	"github.com/auditlake/auditlake/internal/query/filecache"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -46,7 +47,7 @@ func (e *Engine) load(ctx context.Context, t *table, v *ledger.View, parts []*le
 	if err != nil {
 		return err
 	}
-	return e.files.With(ctx, v, stored(missing), func([][]string) error {
+	return e.files.With(ctx, v, stored(missing), func([]filecache.Files) error {
 		for _, p := range missing {
 			if err := e.loadPart(ctx, t, v, p); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
@@ -115,9 +116,9 @@ func (e *Engine) run(ctx context.Context, v *ledger.View, q *Query, s step, room
 			}
 		}
 	}
-	return s, e.runOnFiles(ctx, v, q, s, limit, func(chunk duck.Chunk) error {
+	return s, e.runOnFiles(ctx, v, q, s, limit, func(chunk duck.Chunk, columns []int) error {
 		read := rows{family: q.Family}
-		err := read.addChunk(chunk)
+		err := read.addChunk(chunk, columns)
 		for row := range read.ends {
 			*found = append(*found, read.at(row))
 		}
@@ -125,16 +126,24 @@ func (e *Engine) run(ctx context.Context, v *ledger.View, q *Query, s step, room
 	})
 }
 
-func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s step, limit int, visit func(duck.Chunk) error) error {
-	return e.files.With(ctx, v, []filecache.Source{{Family: q.Family, Parts: s.parts}}, func(paths [][]string) error {
-		files := duck.Statement{SQL: "SELECT * FROM " + filecache.Scan("?"), Args: []any{paths[0]}}
-		return e.scan(ctx, q.newest(files, s.bounds(), limit, AsText), visit)
+// runOnFiles passes on each chunk with the indexes of its columns among the family's.
+func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s step, limit int, visit func(duck.Chunk, []int) error) error {
+	return e.files.With(ctx, v, []filecache.Source{{Family: q.Family, Parts: s.parts}}, func(files []filecache.Files) error {
+		var names []string
+		var columns []int
+		for i, column := range q.Family.Columns() {
+			if column.Required || !files[0].AllNull(column) {
+				names, columns = append(names, column.Name), append(columns, i)
+			}
+		}
+		from := duck.Statement{SQL: "SELECT " + strings.Join(names, ", ") + " FROM " + filecache.Scan("?"), Args: []any{files[0].Paths()}}
+		return e.scan(ctx, q.newest(from, s.bounds(), limit, AsText), func(chunk duck.Chunk) error { return visit(chunk, columns) })
 	})
 }
 
 // Prefetch fetches the files of some parts together, which saves the round trips of later queries that need them in turn.
 func (e *Engine) Prefetch(ctx context.Context, v *ledger.View, parts []*ledger.Part) error {
-	return e.files.With(ctx, v, stored(parts), func([][]string) error { return nil })
+	return e.files.With(ctx, v, stored(parts), func([]filecache.Files) error { return nil })
 }
 
 func stored(parts []*ledger.Part) (sources []filecache.Source) {

@@ -14,8 +14,8 @@ const home = "memory.main."
 
 func (q *Query) fetch(v *ledger.View) func(context.Context, filecache.Source) (string, error) {
 	return func(ctx context.Context, from filecache.Source) (scan string, err error) {
-		err = q.files.With(ctx, v, []filecache.Source{from}, func(paths [][]string) error {
-			scan = scanFiles(paths[0])
+		err = q.files.With(ctx, v, []filecache.Source{from}, func(files []filecache.Files) error {
+			scan = scanFiles(files[0].Paths())
 			return nil
 		})
 		return scan, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/lru"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // DefaultBytes is half of a Lambda function's /tmp.
@@ -50,6 +53,8 @@ type file struct {
 	path    string
 	holders int
 	written bool
+	// null names the columns that hold no value.
+	null []string
 	// fetched is closed once err is set.
 	fetched chan struct{}
 	err     error
@@ -86,14 +91,33 @@ func (c *Cache) Holds(p *ledger.Part) bool {
 	return c.files[Source{p.Family, []*ledger.Part{p}}.id()] != nil
 }
 
-// With fetches together the files that the cache lacks, and keeps them all in place while use runs. Use gets the paths of each source, for [Scan].
-func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use func(paths [][]string) error) error {
-	paths, held := make([][]string, len(sources)), []*file(nil)
+// Files are the local copies of a source.
+type Files struct{ files []*file }
+
+// Paths returns the argument for [Scan].
+func (fs Files) Paths() []string {
+	paths := make([]string, len(fs.files))
+	for i, f := range fs.files {
+		paths[i] = f.path
+	}
+	return paths
+}
+
+// AllNull reports whether no row has a value in a column. DuckDB takes as long to read such a column as any other.
+func (fs Files) AllNull(column *schema.Column) bool {
+	return !slices.ContainsFunc(fs.files, func(f *file) bool { return !slices.Contains(f.null, column.Name) })
+}
+
+// With fetches together the files that the cache lacks, and keeps them all in place while use runs. Use gets those of each source.
+func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use func([]Files) error) error {
+	held := make([]Files, len(sources))
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		for _, f := range held {
-			c.release(f)
+		for _, source := range held {
+			for _, f := range source.files {
+				c.release(f)
+			}
 		}
 	}()
 	waits, waiting := errgroup.WithContext(ctx)
@@ -104,7 +128,7 @@ func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use 
 				break
 			}
 			f, written := c.hold(ctx, v, content)
-			if held, paths[i] = append(held, f), append(paths[i], f.path); !written {
+			if held[i].files = append(held[i].files, f); !written {
 				waits.Go(func() error { return f.wait(waiting) })
 			}
 		}
@@ -114,7 +138,7 @@ func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use 
 	} else if err := ctx.Err(); err != nil {
 		return err
 	}
-	return use(paths)
+	return use(held)
 }
 
 func (f *file) wait(ctx context.Context) error {
@@ -163,18 +187,19 @@ func (c *Cache) forget(f *file) {
 
 func (c *Cache) fetch(ctx context.Context, v *ledger.View, content Source, f *file) {
 	defer close(f.fetched)
-	size, err := c.write(ctx, v, content, f.path)
+	data, err := c.write(ctx, v, content, f.path)
+	f.null = parquet.NullColumns(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f.err, f.written = err, err == nil; f.written && c.files[f.id] == f {
-		c.kept.Add(f.id, f, max(size, leastBytes))
+		c.kept.Add(f.id, f, max(len(data), leastBytes))
 	} else {
 		c.forget(f)
 		c.release(f)
 	}
 }
 
-func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path string) (int, error) {
+func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path string) ([]byte, error) {
 	if content.isStored() {
 		share := int64(min(max(content.Parts[0].Bytes, leastFetchBytes), mostFetchBytes))
 		_ = c.fetching.Acquire(ctx, share) // it fails only when its context ends
@@ -182,7 +207,7 @@ func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path 
 	}
 	data, err := content.content(ctx, c.ledger, v)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if err = c.folder.write(path, data); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		c.mu.Lock()
@@ -190,5 +215,5 @@ func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path 
 		c.mu.Unlock()
 		err = c.folder.write(path, data)
 	}
-	return len(data), explain(err)
+	return data, explain(err)
 }

@@ -43,9 +43,9 @@ func newRig(t *testing.T) *rig {
 
 // use checks that a part's file is still there after something else has happened.
 func (r *rig) use(c *Cache, part int, meanwhile func()) error {
-	return c.With(context.Background(), r.view, []Source{{schema.Activity, r.parts[part : part+1]}}, func(paths [][]string) error {
+	return c.With(context.Background(), r.view, []Source{{schema.Activity, r.parts[part : part+1]}}, func(files []Files) error {
 		meanwhile()
-		data, err := os.ReadFile(paths[0][1])
+		data, err := os.ReadFile(files[0].Paths()[1])
 		if err == nil && len(data) != r.parts[part].Bytes {
 			return fmt.Errorf("the file has %d bytes", len(data))
 		}

@@ -22,22 +22,21 @@ func Scan(paths string) string {
 	return "read_parquet(" + paths + ", union_by_name = true, hive_partitioning = false)"
 }
 
-// files splits a source into the contents of its files, oldest first. The first has no rows: it gives a scan
-// all the family's columns, in their order. The last holds the parts that are only in the log, which are many and small.
+// files splits a source into the contents of its files, oldest first. The first has no rows: it gives a scan all the family's columns.
 func (s Source) files() []Source {
-	files, logged := []Source{{Family: s.Family}}, Source{Family: s.Family}
+	files, shared := []Source{{Family: s.Family}}, false
 	for _, p := range slices.Backward(s.Parts) {
-		if p.InLog() {
-			logged.Parts = append(logged.Parts, p)
+		if last := &files[len(files)-1]; shared && isSmallCommit(p) {
+			last.Parts = append(last.Parts, p)
 		} else {
-			files = append(files, Source{s.Family, []*ledger.Part{p}})
+			files, shared = append(files, Source{s.Family, []*ledger.Part{p}}), isSmallCommit(p)
 		}
-	}
-	if len(logged.Parts) > 0 {
-		files = append(files, logged)
 	}
 	return files
 }
+
+// isSmallCommit reports whether a part is quicker to encode again with its neighbors than to read from a file of its own.
+func isSmallCommit(p *ledger.Part) bool { return p.InLog() && p.Rows < 1024 }
 
 // id identifies the content, since a part never changes.
 func (s Source) id() ledger.Hash {

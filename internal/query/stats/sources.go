@@ -90,13 +90,13 @@ func withRollups(ctx context.Context, engine *query.Engine, v *ledger.View, time
 	for i, s := range all {
 		files[i] = filecache.Source{Family: s.family, Parts: s.Parts}
 	}
-	return engine.Files().With(ctx, v, files, func(paths [][]string) error {
+	return engine.Files().With(ctx, v, files, func(copies []filecache.Files) error {
 		var rollups duck.Statement
 		for i, s := range all {
 			if i > 0 {
 				rollups.Add(" UNION ALL ")
 			}
-			s.addScan(&rollups, paths[i])
+			s.addScan(&rollups, copies[i].Paths())
 		}
 		return use(rollups)
 	})
