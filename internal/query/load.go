@@ -105,17 +105,17 @@ func (t *table) moveTo(ctx context.Context, v *ledger.View, parts []*ledger.Part
 	return slices.DeleteFunc(slices.Clone(parts), t.has), err
 }
 
-// rowsOf returns all of a part's rows, newest first.
+// rowsOf returns all of a part's rows.
 func (e *Engine) rowsOf(ctx context.Context, v *ledger.View, p *ledger.Part) (all *rows, err error) {
 	all = &rows{family: p.Family, packed: make([]byte, 0, p.Rows*usualBytes), ends: make([]int, 0, p.Rows)}
 	if p.InLog() {
 		var records []*schema.Record
 		records, err = e.ledger.Records(ctx, p)
-		for _, r := range slices.Backward(records) {
+		for _, r := range records {
 			all.addRecord(r)
 		}
 	} else {
-		err = e.runOnFiles(ctx, v, &Query{Family: p.Family}, step{ledger.Everything, []*ledger.Part{p}}, 0, all.addChunk)
+		err = e.runOnFiles(ctx, v, &Query{Family: p.Family, AnyOrder: true}, step{ledger.Everything, []*ledger.Part{p}}, 0, all.addChunk)
 	}
 	all.packed = bytes.Clone(all.packed) // without the room to spare
 	return all, err

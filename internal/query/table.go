@@ -138,7 +138,7 @@ func (t *table) follow(v *ledger.View, kept []*ledger.Part) error {
 	return t.empty()
 }
 
-// add takes in a part's rows. Newest first, they take least sorting. A table that is full starts again.
+// add takes in a part's rows. A table that is full starts again.
 func (t *table) add(p *ledger.Part, rs *rows) error {
 	size, _ := t.bytes(rs)
 	if t.liveBytes+t.deadBytes+size > t.budget || t.deadBytes > t.budget/8 {
@@ -167,6 +167,7 @@ func (t *table) add(p *ledger.Part, rs *rows) error {
 	return nil
 }
 
+// insert starts with the last row, the newest, as that leaves statements least to sort.
 func (t *table) insert(part int64, rs *rows) error {
 	db, err := t.memory.open()
 	if err != nil {
@@ -175,8 +176,9 @@ func (t *table) insert(part int64, rs *rows) error {
 	var r schema.Record
 	return db.Append(string(t.family), len(rs.ends), func(first int, chunk duck.Chunk) {
 		for row := range chunk.Rows {
-			rs.at(first + row).Read(&r)
-			chunk.Columns[0].SetInt(row, part<<rowBits+int64(first+row))
+			index := len(rs.ends) - 1 - first - row
+			rs.at(index).Read(&r)
+			chunk.Columns[0].SetInt(row, part<<rowBits+int64(index))
 			chunk.Columns[1].SetInt(row, r.Sequence)
 			chunk.Columns[2].SetInt(row, int64(r.OccurredAt))
 			for i, column := range t.keys {

@@ -29,7 +29,7 @@ type Batch struct {
 type Source func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error
 
 // window is how many sequences are read at a time.
-const window = 32_768
+const window = 16_384
 
 // FromLedger reads every retained match, past the cap too. It reads each row once, so the engine needs no memory for tables.
 func FromLedger(engine *query.Engine) Source {
