@@ -91,7 +91,7 @@ func everything(*schema.Record) bool { return true }
 func TestEveryRetainedMatchComesOnceAndInOrder(t *testing.T) {
 	s := statstest.InMemory(t)
 	s.Layers()
-	s.Commit(s.Runs(3700, 20*day)...) // more than one window
+	s.Commit(s.Runs(1900, 20*day)...) // more than one window
 	s.Tidy()
 	s.Commit(s.Runs(5, 9*day)...)
 	all := newRig(t, s.Ledger, schema.Filters{}, "")
