@@ -18,6 +18,8 @@ locals {
   expiry_days = merge(
     { for folder in local.day_folders : "${local.ledger_prefix}${folder}/" => local.lifecycle_days },
     { for folder in local.working_folders : "${local.ledger_prefix}${folder}/" => local.lifecycle_days + 3 },
+    # A batch waits in the inbox for a second or so.
+    { "${local.ledger_prefix}inbox/" = 1 },
     # Query results copy rows to where neither retention nor erasure looks.
     { (local.results_prefix) = 1 },
   )

@@ -9,7 +9,7 @@ locals {
   ]
 
   # policy.json, history, summaries and aside are missing: only an operator or maintenance writes them.
-  gateway_keys = concat(["ledger.json"], formatlist("%s/*", concat(["log", "checkpoints", "manifests", "open", "admin", "rollups"], local.day_folders)))
+  gateway_keys = concat(["ledger.json"], formatlist("%s/*", concat(["log", "inbox", "checkpoints", "manifests", "open", "admin", "rollups"], local.day_folders)))
 
   policies = {
     query = jsonencode({ Version = "2012-10-17", Statement = local.read_ledger })

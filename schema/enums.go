@@ -52,6 +52,7 @@ const (
 	AdminKeyRotated     Action = "admin.key.rotated"
 	AdminRebuilt        Action = "admin.ledger.rebuilt"
 	AdminLapsed         Action = "admin.commits.lapsed"
+	AdminRetired        Action = "admin.origin.retired"
 	AdminSetAside       Action = "admin.object.set-aside"
 )
 

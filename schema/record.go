@@ -1,5 +1,7 @@
 package schema
 
+import "slices"
+
 // Family is a set of records with its own columns, sequence and folder.
 type Family string
 
@@ -26,6 +28,12 @@ const Summaries Family = "summaries"
 
 // Families lists every family.
 var Families = []Family{Activity, Executions, Progress, Decisions, Admin, Rollups, Erased}
+
+// AuditFamilies are those of the records that gateways send.
+var AuditFamilies = []Family{Activity, Executions, Progress, Decisions}
+
+// IsAudit reports whether the family is one of [AuditFamilies].
+func (f Family) IsAudit() bool { return slices.Contains(AuditFamilies, f) }
 
 // Expires reports whether retention applies to the family.
 func (f Family) Expires() bool { return f != Admin && f != Rollups && f != Summaries }
@@ -105,6 +113,9 @@ type Record struct {
 
 	// Inferred is what a finish has from the start that it is paired with.
 	Inferred Inferred `col:"inferred,last" in:"activity"`
+
+	// OriginSequence is the record's place among those of its origin and family, which the cap goes by. It is zero where it equals Sequence.
+	OriginSequence int64 `col:"origin_sequence,last" in:"activity,executions,progress,decisions"`
 
 	Coverage Coverage `col:"coverage_state" in:"executions,decisions"`
 	// Context is an [ExecutionContext] as JSON.

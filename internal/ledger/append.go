@@ -1,13 +1,14 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"math"
+	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -17,8 +18,10 @@ type Batch struct {
 	Records []schema.Record
 	// KeyID names the key that made pseudonyms in the records, if any did.
 	KeyID string
-	// Positions are resume points to store with the records, by name.
+	// Positions are resume points to store with the records, by name. An empty one removes its name.
 	Positions map[string]string
+	// Signs says that origins are alive. A record that is stored says so too.
+	Signs map[string]Sign
 }
 
 // Outcome is what became of a record.
@@ -40,41 +43,50 @@ var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key
 
 // Append stores a batch in one commit, and returns each record's outcome once that is durable.
 // After an error the batch may or may not be stored, and it is safe to append another copy of it.
-func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
+func (l *Ledger) Append(ctx context.Context, batch Batch) (outcomes []Outcome, err error) {
 	if err := l.boundExposure(ctx); err != nil {
 		return nil, err
 	}
-	records := batch.Records
-	for i := range records {
-		records[i].Trim()
+	for i := range batch.Records {
+		batch.Records[i].Trim()
 	}
-	var outcomes []Outcome
-	var drafted *Commit
-	after, err := l.commit(ctx, func(v *View) (*Commit, error) {
-		for i := range records { // an earlier draft may have paired them
-			records[i].Pair(&schema.Record{})
-		}
-		if batch.KeyID != "" && v.KeyID != "" && batch.KeyID != v.KeyID {
-			return nil, ErrWrongKey
-		}
-		l.finder.prune(v)
-		var fresh []*schema.Record
-		var err error
-		if outcomes, fresh, err = l.finder.deduplicate(ctx, v, records); err != nil {
+	own, v := &parcel{Batch: batch}, l.cached()
+	// The inbox makes do with a view that is a few commits behind.
+	if l.hasCompany() && (!l.crowded.Load() || !l.metCompanyWithin(time.Second)) {
+		before := v.Number
+		if v, err = l.View(ctx); err != nil {
 			return nil, err
+		} else if v.Number > before {
+			l.meetCompany()
 		}
-		positions := map[string]string{}
-		maps.Copy(positions, v.Positions)
-		maps.Copy(positions, batch.Positions)
-		if drafted = nil; len(fresh) > 0 || !maps.Equal(positions, v.Positions) {
-			drafted = v.next()
-			drafted.Add(fresh...)
-			drafted.State.Positions = positions
-			if batch.KeyID != "" {
-				drafted.State.KeyID = batch.KeyID
-			}
-			drafted.pairings, err = l.finder.pair(ctx, v, fresh)
+	}
+	if err = errCrowded; !l.hasCompany() || !l.crowded.Load() && v.crowd() <= 1 {
+		outcomes, err = l.commitParcels(ctx, own, nil, 2)
+	}
+	if errors.Is(err, errCrowded) {
+		outcomes, err = l.appendByInbox(ctx, own)
+	}
+	if errors.Is(err, objstore.ErrDenied) && own.id != "" { // credentials that predate the inbox
+		return l.commitParcels(ctx, own, nil, math.MaxInt)
+	}
+	return outcomes, err
+}
+
+// commitParcels commits a writer's own batch with those of others, unless it loses so many races. It returns the outcomes of its own.
+func (l *Ledger) commitParcels(ctx context.Context, own *parcel, others []*parcel, races int) (outcomes []Outcome, err error) {
+	var drafted *Commit
+	tried := map[int64]bool{}
+	after, err := l.commit(ctx, func(v *View) (_ *Commit, err error) {
+		if receipt, taken := v.Receipts[own.id]; taken {
+			outcomes, drafted = receipt.outcomes(len(own.Records)), nil
+			l.crowded.Store(true)
+			return nil, nil
+		} else if own.KeyID != "" && v.KeyID != "" && own.KeyID != v.KeyID {
+			return nil, ErrWrongKey
+		} else if tried[v.Number] = true; len(tried) > races {
+			return nil, errCrowded
 		}
+		drafted, outcomes, err = l.draftParcels(ctx, v, v.admit(own, others))
 		return drafted, err
 	})
 	if err != nil {
@@ -83,34 +95,55 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if drafted != nil && after.dueToCompact() {
 		l.compactionDue.Store(after.Number)
 	}
-	return outcomes, nil
+	return outcomes[:len(own.Records)], nil
 }
 
-// AdminRecord describes something that was done to the ledger, by whom, and to how many records.
-func AdminRecord(now time.Time, action schema.Action, by string, count int64) schema.Record {
-	return schema.Record{
-		Family: schema.Admin, Count: &count,
-		Event: schema.Event{EventID: uuid.NewString(), OccurredAt: schema.MillisOf(now), Action: action, Actor: schema.Actor{ID: by}},
-	}
-}
-
-// RotateKey makes another key the one that writers must use, and records that.
-func (l *Ledger) RotateKey(ctx context.Context, keyID, by string) error {
-	if err := l.boundExposure(ctx); err != nil {
-		return err
-	}
-	record := AdminRecord(l.Now(), schema.AdminKeyRotated, by, 0)
-	record.Subject = keyID
-	if _, err := l.commit(ctx, func(v *View) (*Commit, error) {
-		if v.KeyID == keyID {
-			return nil, nil
+// admit returns a writer's own batch, and those of the others that it can commit just as their own writers would.
+func (v *View) admit(own *parcel, others []*parcel) []*parcel {
+	admitted, keyID, rows, cutoff := []*parcel{own}, cmp.Or(v.KeyID, own.KeyID), len(own.Records), v.Cutoff()
+	for _, p := range others {
+		disputed := slices.ContainsFunc(p.Records, func(r schema.Record) bool { return (r.OccurredAt < cutoff) != (r.OccurredAt < p.cutoff) })
+		if v.awaits(p.id) && !disputed && (p.KeyID == "" || p.KeyID == cmp.Or(keyID, p.KeyID)) && rows <= MaxBatch {
+			admitted, keyID, rows = append(admitted, p), cmp.Or(keyID, p.KeyID), rows+len(p.Records)
 		}
-		e := v.next()
-		e.State.KeyID = keyID
-		e.Add(&record)
-		return e, nil
-	}); err != nil {
-		return err
 	}
-	return l.Compact(ctx, &Pass{Thorough: true})
+	return admitted
+}
+
+// draftParcels returns the outcomes of all the records in order, and nil for a commit that would change nothing.
+func (l *Ledger) draftParcels(ctx context.Context, v *View, parcels []*parcel) (*Commit, []Outcome, error) {
+	records := slices.Clip(parcels[0].Records)
+	for _, p := range parcels[1:] {
+		records = append(records, p.Records...)
+	}
+	for i := range records { // an earlier draft may have paired them
+		records[i].Pair(&schema.Record{})
+	}
+	l.finder.prune(v)
+	outcomes, fresh, err := l.finder.deduplicate(ctx, v, records)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, rest := v.next(), outcomes
+	c.Add(fresh...)
+	c.State.Positions, c.State.Receipts = map[string]string{}, map[string]Receipt{}
+	for _, p := range parcels {
+		for name, value := range p.Positions {
+			if value != v.Positions[name] {
+				c.State.Positions[name] = value
+			}
+		}
+		for origin, sign := range p.Signs {
+			c.hear(origin, sign)
+		}
+		if c.State.KeyID = cmp.Or(p.KeyID, c.State.KeyID); p.id != "" {
+			c.State.Receipts[p.id] = receiptOf(rest[:len(p.Records)])
+		}
+		rest = rest[len(p.Records):]
+	}
+	if len(fresh)+len(c.State.Positions)+len(c.State.Origins)+len(c.State.Receipts) == 0 {
+		return nil, outcomes, nil
+	}
+	c.pairings, err = l.finder.pair(ctx, v, fresh)
+	return c, outcomes, err
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"maps"
-	mathrand "math/rand/v2"
 	"slices"
 	"time"
 
@@ -23,8 +22,9 @@ type draft func(*View) (*Commit, error)
 func (v *View) next() *Commit {
 	c := &Commit{
 		Link:  Link{Number: v.Number + 1, At: v.ledger.NowMillis(), Prev: v.Hash, PrevAt: v.At, RetentionMs: v.Retention().Milliseconds()},
-		State: v.State,
+		State: v.State, base: v,
 	}
+	c.State.Tables = Tables{}
 	c.State.Heads = map[schema.Family]int64{}
 	maps.Copy(c.State.Heads, v.Heads)
 	c.State.Uncompacted, c.State.Resting = slices.Clone(v.Uncompacted), false
@@ -32,7 +32,7 @@ func (v *View) next() *Commit {
 		c.NewEpoch()
 	}
 	if v.ID == "" {
-		c.State.ID, c.State.Format1Head, c.State.Closed = rand.Text(), v.Format1Sequence(), v.Closed.With(v.ClosedDays()...)
+		c.State.ID, c.State.Format1Heads, c.State.Closed = rand.Text(), maps.Clone(v.Heads), v.Closed.With(v.ClosedDays()...)
 	}
 	if d := v.Deferred; d != nil && c.Link.At.Add(ClockSpread) < d.Since {
 		c.State.Deferred = &Deferral{Before: d.Before, Since: d.Since, Doubted: true}
@@ -52,6 +52,7 @@ func (c *Commit) Add(records ...*schema.Record) {
 		c.State.Heads[r.Family]++
 		r.Sequence = c.State.Heads[r.Family]
 	}
+	c.countByOrigin(records)
 	c.Records = append(c.Records, records...)
 }
 
@@ -67,6 +68,9 @@ func (c *Commit) finish() {
 	c.State.Resting = c.State.Resting && len(c.State.Uncompacted) == 0
 	h := &c.header
 	if c.catalog != nil {
+		c.State.Tables = c.base.with(c.State.Tables)
+		c.State.Receipts = maps.Clone(c.State.Receipts)
+		maps.DeleteFunc(c.State.Receipts, func(id string, _ Receipt) bool { return layout.InboxNumber(id)+3*inboxLife < c.Link.Number })
 		h.Files = Marshal(c.catalog)
 		c.State.Generation, c.State.FilesHash = c.Link.Number, sha256.Sum256(h.Files)
 	}
@@ -79,36 +83,38 @@ func (c *Commit) finish() {
 
 // commit drafts and creates the next object of the log, again after each race that it loses. It returns the view after it.
 func (l *Ledger) commit(ctx context.Context, write draft) (*View, error) {
-	if err := l.committing.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer l.committing.Release(1)
-	l.turns.wait(ctx)
-	v := l.cached()
-	for faults, stale := 0, v == nil || v.olderThan(reloadAfter); ; stale = true {
-		var err error
-		if stale {
-			v, err = l.View(ctx)
-		}
-		if err == nil {
-			var after *View
-			if after, err = l.tryCommit(ctx, v, write); err == nil {
-				return after, nil
-			}
-		}
-		if errors.Is(err, errLostRace) {
-			l.turns.lost()
+	for faults, stale := 0, false; ; {
+		after, err := l.commitOnce(ctx, write, stale)
+		if stale = !errors.Is(err, errLostRace); err == nil {
+			return after, nil
+		} else if !stale { // it has read the winner
 			continue
 		}
-		final := errors.Is(err, ErrOvertaken) || errors.Is(err, objstore.ErrDenied) || errors.Is(err, objstore.ErrNoAnswer) || errors.Is(err, ErrWrongKey) && stale
+		final := errors.Is(err, ErrOvertaken) || errors.Is(err, errCrowded) || errors.Is(err, objstore.ErrDenied) ||
+			errors.Is(err, objstore.ErrNoAnswer) || errors.Is(err, ErrWrongKey) && faults > 0
 		if faults++; final || faults == attempts || ctx.Err() != nil {
 			return nil, err
 		}
 	}
 }
 
+func (l *Ledger) commitOnce(ctx context.Context, write draft, stale bool) (_ *View, err error) {
+	if err := l.committing.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.committing.Release(1)
+	v := l.cached()
+	if stale || v == nil || v.olderThan(reloadAfter) {
+		if v, err = l.View(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l.tryCommit(ctx, v, write)
+}
+
 var (
 	errLostRace = errors.New("another writer committed first")
+	errCrowded  = errors.New("other writers kept committing first")
 	errFrozen   = errors.New("the process was frozen during a commit")
 )
 
@@ -145,56 +151,43 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 	if v.Stale() {
 		return nil, errFrozen
 	}
-	started, winner := time.Now(), c
-	if createErr := l.store.Create(ctx, layout.Log(c.Link.Number), data); createErr != nil {
-		if errors.Is(createErr, objstore.ErrDenied) {
-			return nil, createErr
-		}
+	commits := []*Commit{c}
+	if createErr := l.store.Create(ctx, layout.Log(c.Link.Number), data); errors.Is(createErr, objstore.ErrDenied) {
+		return nil, createErr
+	} else if createErr != nil {
 		// The write may have taken effect all the same, and "exists" may be the answer to the SDK's repeat of it.
-		if winner, err = l.ReadCommit(ctx, c.Link.Number); err != nil {
-			if errors.Is(createErr, objstore.ErrExists) {
-				return nil, err
-			}
+		commits, err = l.readCommits(ctx, following(v.Number, lookAhead))
+		if err == nil && commits[0] == nil {
+			err = Damaged(layout.Log(c.Link.Number), ErrMissing)
+		}
+		if err != nil && errors.Is(createErr, objstore.ErrExists) {
+			return nil, err
+		} else if err != nil {
 			return nil, createErr
 		}
 	}
 	if v.Stale() {
 		return nil, errFrozen // the number may have been swept, so only the newest checkpoint can say what was stored
 	}
-	after, err := v.apply(winner)
+	after, err := v.apply(commits[0])
 	if err != nil {
+		return nil, err
+	} else if l.adopt(after); after.Hash == c.Link.Hash {
+		return after, nil
+	}
+	l.meetCompany()
+	if after, _, err = after.applyAll(commits[1:]); err != nil {
 		return nil, err
 	}
 	l.adopt(after)
-	if after.Hash != c.Link.Hash {
-		return nil, errLostRace
-	}
-	l.turns.won(time.Since(started))
-	return after, nil
+	return nil, errLostRace
 }
 
-// turns keeps racing writers from starving. The winner of a race knows the
-// newest commit first and would win the next one too, so after seeing others it pauses.
-type turns struct{ lostAt, pauseUntil time.Time }
+// hasCompany reports whether other writers have been at work lately, so that a view is out of date within moments.
+func (l *Ledger) hasCompany() bool { return l.metCompanyWithin(10 * time.Second) }
 
-const (
-	raceMemory = 10 * time.Second
-	maxPause   = time.Second
-)
-
-func (t *turns) lost() { t.lostAt = time.Now() }
-
-func (t *turns) won(took time.Duration) {
-	if time.Since(t.lostAt) < raceMemory {
-		t.pauseUntil = time.Now().Add(min(maxPause, 2*took+mathrand.N(6*took+1))) //nolint:gosec // jitter
-	}
+func (l *Ledger) metCompanyWithin(d time.Duration) bool {
+	return l.NowMillis() < schema.Millis(l.companyAt.Load()).Add(d)
 }
 
-func (t *turns) wait(ctx context.Context) {
-	if pause := time.Until(t.pauseUntil); pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-	}
-}
+func (l *Ledger) meetCompany() { l.companyAt.Store(int64(l.NowMillis())) }

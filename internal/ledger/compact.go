@@ -98,11 +98,6 @@ func (e *Edit) compactLog(ctx context.Context) (*View, error) {
 // compactPartition merges a partition's rows from the log with the newest of its open files. Files
 // of very different sizes stay apart, so that a row is rewritten a few times and not at every compaction.
 func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
-	for _, p := range parts.Where((*Part).Sealed) {
-		if err := e.applyPairings(ctx, p); err != nil {
-			return err
-		}
-	}
 	open := parts.Where(func(p *Part) bool { return !p.Sealed() })
 	slices.SortFunc(open, func(a, b *Part) int { return cmp.Compare(a.First, b.First) })
 	seal := len(open) > 0 && e.dueToSeal(open)
@@ -122,7 +117,17 @@ func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
 			}
 		}
 	}
-	return e.merge(ctx, open[from:], seal)
+	if err := e.merge(ctx, open[from:], seal); err != nil {
+		return err
+	}
+	for _, p := range parts.Where((*Part).Sealed) {
+		if !e.replaces(p) {
+			if err := e.GoAround(p, e.extend(ctx, p, nil)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (e *Edit) dueToSeal(parts Parts) bool {
@@ -169,9 +174,7 @@ func (e *Edit) seal(ctx context.Context, records []*schema.Record) error {
 	if err != nil {
 		return err
 	} else if last != nil {
-		if before, err := e.ledger.Records(ctx, last); err == nil {
-			return e.Revise(ctx, last, before, slices.Concat(before, records))
-		} else if !IsMendable(err) {
+		if err := e.extend(ctx, last, records); !IsMendable(err) {
 			return err
 		}
 	}
@@ -191,22 +194,18 @@ func (e *Edit) fileToExtend(ctx context.Context, rows Span) (*Part, error) {
 	if err != nil {
 		return nil, e.pass.PassOver(err)
 	}
-	sealed := parts.Where((*Part).Sealed)
-	small := sealed.Where(func(p *Part) bool { return p.Rows < FullRows/2 })
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if len(small) < smallFiles || small[0] != sealed[0] || small[0].Last >= rows.First ||
-		slices.ContainsFunc(e.change.remove, func(p *Part) bool { return p.Key == small[0].Key }) {
+	small := parts.Where(func(p *Part) bool { return p.Sealed() && p.Rows < FullRows/2 })
+	if len(small) < smallFiles || small[0].Last >= rows.First || e.replaces(small[0]) {
 		return nil, nil
 	}
 	return small[0], nil
 }
 
-// applyPairings writes the pairings that the log has changed into a sealed file.
-func (e *Edit) applyPairings(ctx context.Context, p *Part) error {
-	before, err := e.ledger.Records(ctx, p.original)
+// extend writes the pairings that the log has changed, and any later records, into a sealed file.
+func (e *Edit) extend(ctx context.Context, p *Part, later []*schema.Record) error {
+	before, err := e.ledger.Records(ctx, p.Stored())
 	if err != nil {
-		return e.GoAround(p, err)
+		return err
 	}
-	return e.Revise(ctx, p.original, before, p.pairings.applyTo(before))
+	return e.Revise(ctx, p.Stored(), before, append(p.pairings.applyTo(before), later...))
 }

@@ -134,7 +134,7 @@ func (d *deduplicator) markTwins(row *schema.Record, after int) {
 	for _, id := range slices.Compact([]string{row.EventID, schema.IDStem(row.EventID)}) {
 		for i := range d.byID.get(id) {
 			switch r := &d.records[i]; {
-			case i <= after || d.outcomes[i] != Stored || r.Family != row.Family:
+			case i <= after || d.outcomes[i] != Stored || r.Family != row.Family || r.Origin != row.Origin:
 			case r.Family == schema.Executions && r.Context != "" && row.Context != "" && r.Context != row.Context:
 				d.outcomes[i] = Conflict
 			case r.Family == schema.Executions || repeats(r, row):
@@ -181,9 +181,9 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 	keys, blocked := wanted{}, newMultimap[string](len(d.records), len(d.records))
 	for i := range d.records {
 		r := &d.records[i]
-		ids := []string{tombstoneID(r, r.EventID)}
-		if r.FormerID != "" {
-			ids = append(ids, tombstoneID(r, r.FormerID))
+		ids := []string{tombstoneID(r)}
+		if d.view.Format1Head(schema.Erased) > 0 {
+			ids = append(ids, format1TombstoneID(r, r.EventID), format1TombstoneID(r, r.FormerID))
 		}
 		for _, id := range ids {
 			keys.add(xxhash.Sum64String(id), Everything)
@@ -194,7 +194,7 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 		for i := range blocked.get(tombstone.EventID) {
 			// Other events may share an id of format 1, so that blocks only its own day.
 			r := &d.records[i]
-			if d.outcomes[i] == Stored && (tombstone.EventID == tombstoneID(r, r.EventID) || tombstone.OccurredAt.Day() == r.OccurredAt.Day()) {
+			if d.outcomes[i] == Stored && (tombstone.EventID != format1TombstoneID(r, r.FormerID) || r.Kind.IsLifecycle() || tombstone.OccurredAt.Day() == r.OccurredAt.Day()) {
 				d.outcomes[i] = Duplicate
 			}
 		}
@@ -204,21 +204,34 @@ func (d *deduplicator) markErased(ctx context.Context, f *finder) error {
 // TombstoneOf is dated at the end of the row's day, so it lasts as long as a replay could be stored, and tells no more.
 func TombstoneOf(r *schema.Record) *schema.Record {
 	return &schema.Record{
-		Family: schema.Erased, Event: schema.Event{EventID: tombstoneID(r, r.EventID), OccurredAt: r.OccurredAt.Day().End()},
+		Family: schema.Erased, Event: schema.Event{EventID: tombstoneID(r), OccurredAt: r.OccurredAt.Day().End()},
 		Subject: string(r.Family), ErasedSequence: r.Sequence, ErasedHash: RowHash(r).String(),
 	}
 }
 
 // tombstoneID is a hash of what a tombstone blocks. For a lifecycle that is the owner, or its next status would bring it back.
-func tombstoneID(r *schema.Record, eventID string) string {
-	parts := []string{string(r.Family), eventID}
+func tombstoneID(r *schema.Record) string {
 	if r.Kind.IsLifecycle() {
-		parts = []string{"owner", r.Origin, string(r.Kind), r.DecisionID}
+		return hashOfTexts("owner", r.Origin, string(r.Kind), r.DecisionID)
+	} else if r.Family == schema.Executions {
+		return hashOfTexts(string(r.Family), r.EventID, r.Origin)
 	}
-	text := make([]byte, 0, 256)
-	for _, part := range parts {
-		text = appendText(text, part)
+	return hashOfTexts(string(r.Family), r.EventID, r.Origin, strings.TrimSpace(r.RunID), string(r.Action), string(r.Status), r.ToolCallID)
+}
+
+// format1TombstoneID knew a record by its id alone.
+func format1TombstoneID(r *schema.Record, eventID string) string {
+	if r.Kind.IsLifecycle() {
+		return tombstoneID(r)
 	}
-	sum := sha256.Sum256(text)
+	return hashOfTexts(string(r.Family), eventID)
+}
+
+func hashOfTexts(texts ...string) string {
+	data := make([]byte, 0, 256)
+	for _, text := range texts {
+		data = appendText(data, text)
+	}
+	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:16])
 }

@@ -53,6 +53,12 @@ func (e *Edit) Replace(old Parts, added ...*Part) {
 	e.change.add = append(e.change.add, added...)
 }
 
+func (e *Edit) replaces(p *Part) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.ContainsFunc(e.change.remove, func(old *Part) bool { return old.Key == p.Key })
+}
+
 // Drop takes expired parts off the list and closes their days, so that no replay can be counted a second time.
 func (e *Edit) Drop(parts ...*Part) {
 	e.Replace(parts)

@@ -54,13 +54,16 @@ func decodeFormat1Files(list jsontext.Value) (files Parts, err error) {
 	return files.Where(func(p *Part) bool { return p == nil || layout.Parse(p.Key).Kind != layout.KindSummary }), err
 }
 
-// Format1Sequence is the last activity sequence that was stored in format 1, whose finishes do not name their starts.
-func (v *View) Format1Sequence() int64 {
+// Format1Head is the last sequence of a family that was stored in format 1.
+func (v *View) Format1Head(family schema.Family) int64 {
 	if v.ID == "" {
-		return v.Heads[schema.Activity]
+		return v.Heads[family]
 	}
-	return v.Format1Head
+	return v.Format1Heads[family]
 }
+
+// Format1Sequence is that of activity, whose finishes did not name their starts.
+func (v *View) Format1Sequence() int64 { return v.Format1Head(schema.Activity) }
 
 // ClosedDays returns the days whose records have been deleted. Format 1 kept only the end of them.
 func (v *View) ClosedDays() Days {

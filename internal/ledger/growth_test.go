@@ -94,7 +94,11 @@ func TestLoadsInRandomOrderLeaveAFewFilesADay(t *testing.T) {
 		for load := range 10 {
 			var events []schema.Record
 			for run := range 20 {
-				events = append(events, r.Event(fmt.Sprint(load, "-", run), time.Duration(1+random.IntN(4))*day))
+				event := r.Event(fmt.Sprint(load/2, "-", run), time.Duration(1+run%4)*day-time.Duration(random.IntN(1000))*time.Millisecond)
+				if load%2 == 0 { // its start comes with the next load, and changes its pairing
+					event.Action, event.Status = schema.RunFinished, schema.Succeeded
+				}
+				events = append(events, event)
 			}
 			r.Write(events...)
 			if mayOverwrite {

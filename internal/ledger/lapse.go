@@ -54,6 +54,9 @@ func (v *View) mayHaveLapsed(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	sign, name, err := v.ledger.newest(ctx, layout.ResumedFolder, layout.KindResumed)
+	if err == nil && v.Number == 0 && sign.Key != "" {
+		_, err = v.ledger.Exists(ctx) // for its retention
+	}
 	if err != nil || sign.Age <= v.Retention() || v.atRest() && name.Number < v.Number {
 		return false, err
 	} else if !v.ledger.store.Time().IsZero() {

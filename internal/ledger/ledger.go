@@ -61,10 +61,13 @@ type Ledger struct {
 	refreshed  int64
 	unanswered error
 
-	// committing admits one commit at a time, and guards finder and turns.
+	// committing admits one commit at a time, and guards finder.
 	committing *semaphore.Weighted
 	finder     *finder
-	turns      turns
+	// companyAt is when the process last met another writer's commit on the way to its own.
+	companyAt atomic.Int64
+	// crowded is true while its batches share their commits with those of others.
+	crowded atomic.Bool
 
 	// compacting keeps a process from racing itself.
 	compacting *semaphore.Weighted

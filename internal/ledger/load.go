@@ -115,7 +115,7 @@ func (v *View) replay(logged []int64, commits []*Commit) (_ *View, err error) {
 		case hole != 0 && !c.standsAlone():
 			// Its files may hold rollups and admin records, which have not expired. An edit of format 1 needs those before it.
 			_, _ = v.takeFiles(c)
-			v.Link, v.State = c.Link, c.State
+			v.takeState(c)
 		default:
 			if hole != 0 {
 				v.Number, v.Hash, hole = c.Link.Number-1, c.Link.Prev, 0

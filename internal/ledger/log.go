@@ -27,6 +27,8 @@ type Commit struct {
 	// catalog is nil unless the commit is an edit.
 	catalog *catalog
 	header  header
+	// base is the view that a drafted commit follows.
+	base *View
 }
 
 // header is all of a commit but its rows. It is kept as it is stored, because hashes cover those bytes.

@@ -62,7 +62,7 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 
 func (l *Ledger) fetchView(ctx context.Context, reload bool) (v *View, err error) {
 	v = l.cached()
-	if !reload && v != nil && !v.olderThan(reloadAfter) {
+	if reload = reload || v != nil && v.lapsed; !reload && v != nil && !v.olderThan(reloadAfter) { // the end of a lapsed log is no firm ground
 		v, err = l.catchUp(ctx, v)
 		if err != nil && !IsDamage(err) {
 			return nil, err
@@ -125,28 +125,62 @@ func (l *Ledger) adopt(v *View) *View {
 	return v
 }
 
+// lookAhead is how many commits a process asks for at once while there are other writers.
+const lookAhead = 3
+
+// following returns so many numbers after one.
+func following(number int64, count int) []int64 {
+	numbers := make([]int64, count)
+	for i := range numbers {
+		numbers[i] = number + 1 + int64(i)
+	}
+	return numbers
+}
+
 // catchUp asks for the next commits, more at a time for as long as it finds them.
 func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
-	for found := 0; ; {
-		numbers := make([]int64, max(1, min(found, parallel.Requests)))
-		for i := range numbers {
-			numbers[i] = v.Number + 1 + int64(i)
-		}
-		entries, err := l.readCommits(ctx, numbers)
+	least := 1
+	if l.hasCompany() {
+		least = lookAhead
+	}
+	for start := v.Number; v.Number-start <= 2*compactAfterCommits; {
+		commits, err := l.readCommits(ctx, following(v.Number, max(least, min(int(v.Number-start), parallel.Requests))))
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range entries {
-			if e == nil {
-				return v, nil
-			}
-			if v, err = v.apply(e); err != nil {
-				return nil, err
-			}
-			found++
-		}
-		if found > 2*compactAfterCommits {
-			return nil, nil // far behind, so a checkpoint is the shorter way
+		var ended bool
+		if v, ended, err = v.applyAll(commits); ended || err != nil {
+			return v, err
 		}
 	}
+	return nil, nil // far behind, so a checkpoint is the shorter way
+}
+
+// poll asks once for the next few commits, and returns how many it has found. The view may still be behind.
+func (l *Ledger) poll(ctx context.Context, count int) (found int, err error) {
+	v := l.cached()
+	var after *View
+	commits, err := l.readCommits(ctx, following(v.Number, count))
+	if err == nil {
+		after, _, err = v.applyAll(commits)
+	}
+	if IsDamage(err) || v.olderThan(reloadAfter) {
+		after, err = l.View(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return int(l.adopt(after).Number - v.Number), nil
+}
+
+// applyAll ends at the first commit that is missing.
+func (v *View) applyAll(commits []*Commit) (_ *View, ended bool, err error) {
+	for _, c := range commits {
+		if c == nil {
+			return v, true, nil
+		} else if v, err = v.apply(c); err != nil {
+			return nil, false, err
+		}
+	}
+	return v, false, nil
 }

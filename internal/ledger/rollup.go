@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -69,9 +70,18 @@ func (t *Tally) Add(r *schema.Record, times int64) {
 // Len returns the number of counts.
 func (t *Tally) Len() int { return len(t.keys) }
 
-// IsZero reports whether every count adds up to nothing.
-func (t *Tally) IsZero() bool {
-	return !slices.ContainsFunc(t.counts, func(n int64) bool { return n != 0 })
+// Fingerprint is the same for any tallies that add up to the same counts, when theirs are added up too.
+func (t *Tally) Fingerprint(seed maphash.Seed) (sum uint64) {
+	for i, key := range t.keys {
+		sum += maphash.String(seed, key) * uint64(t.counts[i]) //nolint:gosec // it is meant to wrap
+	}
+	return sum
+}
+
+// Reset removes every count.
+func (t *Tally) Reset() {
+	clear(t.places)
+	t.keys, t.counts = t.keys[:0], t.counts[:0]
 }
 
 // Rollups returns a range of the counts, in the order of their first records. It leaves out those that add up to nothing.

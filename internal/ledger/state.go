@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"crypto/sha256"
+	"maps"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -72,14 +73,13 @@ type Loss struct {
 type State struct {
 	// ID tells this ledger from every other. It is empty until the first commit in format 2.
 	ID string `json:"id,omitzero"`
-	// Format1Head is the last activity sequence that was stored in format 1.
-	Format1Head int64 `json:"format1Head,omitzero"`
+	// Format1Heads holds the last sequences that were stored in format 1.
+	Format1Heads map[schema.Family]int64 `json:"format1Heads,omitempty"`
 	// Heads holds the last sequence of each family.
 	Heads map[schema.Family]int64 `json:"heads"`
 	// KeyID names the key that pseudonyms must be made with.
 	KeyID string `json:"keyId,omitzero"`
-	// Positions holds the resume points of followers.
-	Positions map[string]string `json:"positions,omitempty"`
+	Tables
 	// Generation is the number of the last edit: a commit that lists the files.
 	Generation int64 `json:"generation"`
 	// Epoch changes when rows are taken back, by erasure or repair. Until then a cache of rows stays true.
@@ -103,6 +103,43 @@ type State struct {
 	Uncompacted []int64 `json:"unfolded,omitempty"`
 	// FilesHash covers the list of files in the last edit, as that stores it.
 	FilesHash Hash `json:"files"`
+}
+
+// Tables is the state that grows with the number of writers. An edit holds all of it, and any other commit only the entries that it changes.
+type Tables struct {
+	// Positions holds the resume points of followers, and other notes that writers leave for their successors.
+	Positions map[string]string `json:"positions,omitempty"`
+	Origins   map[string]Origin `json:"origins,omitempty"`
+	// Receipts holds those of the batches that the last commits took from the inbox.
+	Receipts map[string]Receipt `json:"receipts,omitempty"`
+}
+
+// After returns the tables as a commit leaves them.
+func (t Tables) After(c *Commit) Tables {
+	if c.catalog != nil {
+		return c.State.Tables
+	}
+	return t.with(c.State.Tables)
+}
+
+// with removes a position that is changed to nothing.
+func (t Tables) with(changes Tables) Tables {
+	t = Tables{merged(t.Positions, changes.Positions), merged(t.Origins, changes.Origins), merged(t.Receipts, changes.Receipts)}
+	if len(changes.Positions) > 0 {
+		maps.DeleteFunc(t.Positions, func(_, value string) bool { return value == "" })
+	}
+	return t
+}
+
+// merged changes neither map.
+func merged[V any](old, changes map[string]V) map[string]V {
+	if len(changes) == 0 {
+		return old
+	}
+	all := make(map[string]V, len(old)+len(changes))
+	maps.Copy(all, old)
+	maps.Copy(all, changes)
+	return all
 }
 
 // DeferralDays is how long there is to take back a mistake that made many days expire at once.

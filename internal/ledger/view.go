@@ -132,7 +132,7 @@ func (v *View) apply(c *Commit) (*View, error) {
 		return nil, Damaged(key, errors.New("it does not follow from the commit or checkpoint before it"))
 	}
 	next := *v
-	next.Link, next.State = c.Link, c.State
+	next.takeState(c)
 	if c.standsAlone() || v.exposedSince == 0 {
 		next.exposedSince = c.Link.At
 	}
@@ -145,6 +145,13 @@ func (v *View) apply(c *Commit) (*View, error) {
 	}
 	next.attach(c)
 	return &next, nil
+}
+
+// takeState moves a view that is being built on to a commit.
+func (v *View) takeState(c *Commit) {
+	tables := v.After(c)
+	v.Link, v.State = c.Link, c.State
+	v.Tables = tables
 }
 
 // takeFiles gives a view that is being built the files of a commit, if that is an edit.

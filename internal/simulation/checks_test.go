@@ -30,7 +30,7 @@ func (w *witness) checkAcknowledged(d during, records []schema.Record, outcomes 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, record := range records {
-		switch r := w.byID[record.EventID]; {
+		switch r := w.byID[idOf(&record)]; {
 		case outcomes[i] == ledger.Expired && record.OccurredAt < d.end.owed:
 		case outcomes[i] == ledger.Expired || outcomes[i] == ledger.Conflict:
 			w.object("%s was refused, with outcome %d", record.EventID, outcomes[i])
@@ -98,23 +98,23 @@ func (w *witness) checkCounts(d during, counts map[string]int64, lifecycle bool)
 		d.end.owed = 0
 	}
 	for _, r := range w.rows[schema.Activity] {
-		if d.mustShow(r) && counts[r.EventID] == 0 {
+		if d.mustShow(r) && counts[r.id()] == 0 {
 			w.object("rollups do not count %s", r)
 		}
 	}
 }
 
-func (w *witness) checkErasure(d during, run string) {
+func (w *witness) checkErasure(d during, run run) {
 	w.locked(func() {
 		for _, family := range auditFamilies {
 			for _, r := range w.rows[family] {
-				if r.RunID == run && d.mustShow(r) {
+				if r.run() == run && d.mustShow(r) {
 					w.object("the erasure of its run left %s", r)
 				}
 			}
 		}
 	})
-	w.checkGone(d, func(r *row) bool { return r.RunID == run && r.committed <= d.start.moment })
+	w.checkGone(d, func(r *row) bool { return r.run() == run && r.committed <= d.start.moment })
 }
 
 // checkGone looks for erased rows in every object. The one excuse is a write by
@@ -124,7 +124,7 @@ func (w *witness) checkGone(d during, chosen func(*row) bool) {
 	defer w.mu.Unlock()
 	for key, object := range w.objects {
 		for _, record := range object.records {
-			if r := w.byID[record.EventID]; r != nil && r.erased != 0 && chosen(r) && object.written <= max(r.erased, d.start.moment) {
+			if r := w.byID[idOf(record)]; r != nil && r.erased != 0 && chosen(r) && object.written <= max(r.erased, d.start.moment) {
 				w.object("%s still holds the erased %s", key, r)
 			}
 		}

@@ -97,6 +97,8 @@ func (p *process) append(ctx context.Context, records []schema.Record) error {
 	return err
 }
 
+const eventsPerRun = 12
+
 // record is new, or else a replay of any writer's.
 func (a *actor) record() schema.Record {
 	a.mu.Lock()
@@ -106,7 +108,8 @@ func (a *actor) record() schema.Record {
 	}
 	now := schema.MillisOf(a.ledger.Now())
 	r := schema.Record{Family: auditFamilies[max(0, a.IntN(9)-5)]}
-	r.EventID, r.RunID, r.OccurredAt = fmt.Sprint("event-", len(a.sent)), fmt.Sprint("run-", len(a.sent)/6+a.IntN(2)), now
+	r.Origin, r.EventID = origins[len(a.sent)%len(origins)], fmt.Sprint("event-", len(a.sent)/len(origins))
+	r.RunID, r.OccurredAt = fmt.Sprint("run-", len(a.sent)/eventsPerRun+a.IntN(2)), now
 	switch a.IntN(12) {
 	case 0:
 		r.OccurredAt = now.Add(-upTo(a.Rand, a.retention+day))
@@ -120,7 +123,7 @@ func (a *actor) record() schema.Record {
 	if r.Family != schema.Activity {
 		r.ContextID = "context-of-" + r.RunID
 	} else {
-		r.Kind, r.Action, r.Status, r.AgentID = schema.KindAgentRun, schema.RunStarted, schema.Started, r.EventID
+		r.Kind, r.Action, r.Status, r.AgentID = schema.KindAgentRun, schema.RunStarted, schema.Started, idOf(&r)
 		r.Actor, r.SourceSequence = schema.Actor{Type: schema.ActorAgent, ID: "main"}, 1
 		if a.IntN(2) == 0 { // in any order and on any day, so that stored finishes get other starts
 			r.Action, r.Status = schema.RunFinished, schema.Succeeded
@@ -141,11 +144,11 @@ func (a *actor) maintain(ctx context.Context) error {
 
 func (a *actor) erase(ctx context.Context) error {
 	a.mu.Lock()
-	run := fmt.Sprint("run-", max(0, len(a.sent)/6-a.IntN(5)))
+	run := run{origins[a.IntN(len(origins))], fmt.Sprint("run-", max(0, len(a.sent)/eventsPerRun-a.IntN(3)))}
 	a.mu.Unlock()
 	a.store.locked(func() { a.store.condemned[run] = true })
 	start := a.instant()
-	_, err := a.ledger.Erase(ctx, retention.Selection{RunIDs: []string{run}}, "operator")
+	_, err := a.ledger.Erase(ctx, retention.Selection{RunIDs: []string{run.id}, Origins: []string{run.origin}}, "operator")
 	if err == nil {
 		a.store.checkErasure(a.since(start), run)
 	}

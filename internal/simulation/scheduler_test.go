@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -69,6 +70,9 @@ func (p *process) mayWrite(op objstore.Op, key string) bool {
 	return slices.ContainsFunc(p.roles, func(r role) bool { return slices.Contains(r.may, op) })
 }
 
+// collected counts the batches that a writer has fetched from the inbox for another.
+const collected = "collected"
+
 // step lets one request move, once every goroutine is waiting for one.
 func (w *world) step() {
 	synctest.Wait()
@@ -93,6 +97,9 @@ func (w *world) step() {
 	r := ready[w.random.IntN(len(ready))]
 	w.running = r.from
 	befalls := w.outcomeOf(r)
+	if r.op == objstore.OpGet && strings.HasPrefix(r.key, layout.InboxFolder) {
+		w.tally[collected]++
+	}
 	if w.tally[befalls.name]++; w.trace != nil {
 		w.trace("%5d %s %-14s %s", w.steps, w.clock.Now().Format(time.DateTime), befalls.name, r)
 	}

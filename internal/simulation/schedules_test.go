@@ -75,6 +75,7 @@ func TestSchedulesOfFaultsLoseAndRepeatNothing(t *testing.T) {
 		for _, role := range []role{asWriter, asReader, asMaintainer, asEraser} {
 			require.Positive(t, tally[role.name], "no %s ever succeeded", role.name)
 		}
+		require.Positive(t, tally[collected], "no batch went through the inbox")
 		for _, fault := range faults {
 			require.Positive(t, tally[fault.name], "no request was %s", fault.name)
 		}

@@ -18,7 +18,18 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-var auditFamilies = []schema.Family{schema.Activity, schema.Executions, schema.Progress, schema.Decisions}
+var auditFamilies = schema.AuditFamilies
+
+// Every origin uses the same ids for its events and its runs.
+var origins = []string{"", "east", "west"}
+
+type run struct{ origin, id string }
+
+func idOf(r *schema.Record) string { return r.Origin + "/" + r.EventID }
+
+func (r *row) id() string { return idOf(&r.Record) }
+
+func (r *row) run() run { return run{r.Origin, r.RunID} }
 
 func logKey(number int64) string { return fmt.Sprintf("log/%016d.parquet", number) }
 
@@ -32,7 +43,7 @@ type row struct {
 	committed, erased moment
 }
 
-func (r *row) String() string { return fmt.Sprintf("%s %d (%s)", r.Family, r.Sequence, r.EventID) }
+func (r *row) String() string { return fmt.Sprintf("%s %d (%s)", r.Family, r.Sequence, r.id()) }
 
 func (r *row) erasedBy(m moment) bool { return r.erased != 0 && r.erased <= m }
 
@@ -58,8 +69,11 @@ type witness struct {
 	rows        map[schema.Family][]*row
 	byID        map[string]*row
 	objects     map[string]holding
-	condemned   map[string]bool
+	condemned   map[run]bool
 	committedAt map[int64]moment
+	// counted holds how many records each origin has in each family, which is known until commits lapse.
+	counted map[run]int64
+	lapsed  bool
 	// maySkip holds the families whose next sequence follows a recorded lapse.
 	maySkip    map[schema.Family]bool
 	objections []string
@@ -68,8 +82,8 @@ type witness struct {
 func newWitness(clock *storetest.Clock, retention time.Duration, tellsTime bool) *witness {
 	return &witness{
 		Memory: storetest.NewMemory(clock.Now), clock: clock, retention: retention, tellsTime: tellsTime,
-		rows: map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[string]bool{},
-		committedAt: map[int64]moment{}, maySkip: map[schema.Family]bool{},
+		rows: map[schema.Family][]*row{}, byID: map[string]*row{}, objects: map[string]holding{}, condemned: map[run]bool{},
+		counted: map[run]int64{}, committedAt: map[int64]moment{}, maySkip: map[schema.Family]bool{},
 	}
 }
 
@@ -141,11 +155,13 @@ func (w *witness) noteLog(number int64, records []*schema.Record) {
 	if number <= w.commits {
 		return
 	}
-	if number != w.commits+1 {
+	// A writer may have seen the last commits just before lifecycle rules removed them.
+	lapsed := slices.ContainsFunc(records, func(r *schema.Record) bool { return r.Action == schema.AdminLapsed })
+	if number != w.commits+1 && !lapsed {
 		w.object("commit %d came after commit %d", number, w.commits)
 	}
-	w.commits, w.committedAt[number] = number, w.now
-	if slices.ContainsFunc(records, func(r *schema.Record) bool { return r.Action == schema.AdminLapsed }) {
+	if w.commits, w.committedAt[number] = number, w.now; lapsed {
+		w.lapsed = true
 		for _, family := range schema.Families {
 			w.maySkip[family] = true
 		}
@@ -163,13 +179,20 @@ func (w *witness) noteLog(number int64, records []*schema.Record) {
 			w.object("sequences are not dense: %s follows %d", r, last)
 		}
 		w.rows[r.Family], w.maySkip[r.Family] = append(w.rows[r.Family], r), false
-		if twin := w.byID[r.EventID]; twin != nil {
+		if counted := (run{r.Origin, string(r.Family)}); r.Family.IsAudit() {
+			ordinal := cmp.Or(r.OriginSequence, r.Sequence)
+			if ordinal != w.counted[counted]+1 && !w.lapsed {
+				w.object("%s is record %d of its origin, after %d", r, ordinal, w.counted[counted])
+			}
+			w.counted[counted] = ordinal
+		}
+		if twin := w.byID[r.id()]; twin != nil {
 			w.object("%s was committed again as %s", twin, r)
 		}
-		if w.byID[r.EventID] = r; r.Family != schema.Erased {
+		if w.byID[r.id()] = r; r.Family != schema.Erased {
 			continue
 		}
-		if erased := w.row(schema.Family(r.Subject), r.ErasedSequence); erased == nil || !w.condemned[erased.RunID] {
+		if erased := w.row(schema.Family(r.Subject), r.ErasedSequence); erased == nil || !w.condemned[erased.run()] {
 			w.object("%s %d was erased, which nobody asked for", r.Subject, r.ErasedSequence)
 		} else {
 			erased.erased = w.now
@@ -224,12 +247,12 @@ func (w *witness) glob(family schema.Family) map[string]bool {
 			continue
 		}
 		for _, record := range w.objects[key].records {
-			if r := w.committed(key, record); r != nil && seen[r.EventID] {
+			if r := w.committed(key, record); r != nil && seen[r.id()] {
 				w.object("the glob has %s twice, once in %s", r, key)
 			} else if !strings.Contains(key, "/dt="+record.OccurredAt.Day().String()+"/") {
 				w.object("%s has a row of another day", key)
 			}
-			seen[record.EventID] = true
+			seen[idOf(record)] = true
 		}
 	}
 	return seen

@@ -101,6 +101,9 @@ func (w *world) run(ctx context.Context) (objections []string) {
 			cast = append(cast, extra)
 		}
 	}
+	if w.chance(0.3) { // a crowd, whose batches go through the inbox
+		cast, w.switching = append(cast, slices.Repeat([][]role{{asWriter}}, 4)...), 0.9
+	}
 	for _, roles := range cast {
 		w.start(roles)
 	}
@@ -244,9 +247,9 @@ func (w *world) checkPublished() {
 		published := w.store.glob(family)
 		for _, r := range w.store.rows[family] {
 			switch end := r.OccurredAt.Day().End().Add(time.Hour); {
-			case published[r.EventID] && end < cutoff:
+			case published[r.id()] && end < cutoff:
 				w.store.object("maintenance left the expired %s", r)
-			case !published[r.EventID] && end < now && r.OccurredAt >= cutoff && r.erased == 0:
+			case !published[r.id()] && end < now && r.OccurredAt >= cutoff && r.erased == 0:
 				w.store.object("maintenance did not publish %s", r)
 			}
 		}

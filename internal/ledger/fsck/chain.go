@@ -40,6 +40,8 @@ type chain struct {
 	last link
 	// newest is the last commit that can be read, from the log or else from a checkpoint.
 	newest *ledger.Commit
+	// tables are as that commit leaves them.
+	tables ledger.Tables
 	links  int
 	holes  []hole
 	// losses holds the first commit that recorded each loss. Only a later one counts: no hash vouches for those before a hole.
@@ -68,7 +70,7 @@ func (c *chain) read(ctx context.Context) error {
 			return err
 		}
 		if c.add(link{commit.Link, layout.Log(commit.Link.Number)}) {
-			c.newest = commit
+			c.newest, c.tables = commit, c.tables.After(commit)
 			c.onCommit(commit)
 		}
 		return nil
@@ -132,7 +134,7 @@ func (c *chain) addCheckpoint(ctx context.Context, key string) error {
 		c.pending[number] = link{copied.Link, key}
 	}
 	if c.newest == nil || number > c.newest.Link.Number {
-		c.newest = copied
+		c.newest, c.tables = copied, copied.State.Tables
 	}
 	return nil
 }

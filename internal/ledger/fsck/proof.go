@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -59,12 +58,12 @@ type tombstones map[ledger.Partition][]proof
 
 // add takes in a row of the erased family. It reports whether that stands for a record which can be erased at all.
 func (t tombstones) add(r *schema.Record, key string) bool {
-	family := slices.Index(retention.AuditFamilies, schema.Family(r.Subject))
+	family := slices.Index(schema.AuditFamilies, schema.Family(r.Subject))
 	erased := proof{sequence: r.ErasedSequence, key: key, erased: true}
 	if family < 0 || erased.hash.UnmarshalText([]byte(r.ErasedHash)) != nil {
 		return false
 	}
-	partition := ledger.Partition{Family: retention.AuditFamilies[family], Day: r.OccurredAt.Day()}
+	partition := ledger.Partition{Family: schema.AuditFamilies[family], Day: r.OccurredAt.Day()}
 	t[partition] = append(t[partition], erased)
 	return true
 }

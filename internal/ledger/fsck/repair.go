@@ -96,7 +96,7 @@ func (r *repairer) noteLink(_, k link) error {
 func (r *repairer) findHead(setAside []string) {
 	newest := cmp.Or(r.newest, &ledger.Commit{})
 	r.head = r.Blank(newest.Link, newest.State)
-	r.head.Heads, r.head.Uncompacted = map[schema.Family]int64{}, nil
+	r.head.Heads, r.head.Uncompacted, r.head.Tables = map[schema.Family]int64{}, nil, r.tables
 	maps.Copy(r.head.Heads, newest.State.Heads)
 	last := max(r.head.Number, r.lastLogged, r.last.Number)
 	for _, key := range setAside {

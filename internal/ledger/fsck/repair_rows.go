@@ -6,7 +6,6 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
-	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -132,7 +131,7 @@ func (r *repairer) noteRow(row *schema.Record, key string) {
 	r.head.Heads[row.Family] = max(r.head.Heads[row.Family], row.Sequence)
 	if row.Family == schema.Erased {
 		r.tombstones.add(row, key)
-	} else if slices.Contains(retention.AuditFamilies, row.Family) {
+	} else if row.Family.IsAudit() {
 		r.report.Records++
 	}
 }

@@ -70,7 +70,7 @@ func Verify(ctx context.Context, l *ledger.Ledger, against Against) (*Verdict, e
 // that missed a piece of the chain up to a commit, as a listing beside writes can.
 func (s *inventory) contradicts(earlier *inventory, commit int64) bool {
 	for kind := range earlier.objects {
-		if slices.ContainsFunc(earlier.keys(kind), func(key string) bool { return !s.has(key) }) {
+		if kind != layout.KindInbox && slices.ContainsFunc(earlier.keys(kind), func(key string) bool { return !s.has(key) }) {
 			return true
 		}
 	}

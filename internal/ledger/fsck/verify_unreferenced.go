@@ -37,7 +37,7 @@ func (c *verifier) checkUnreferenced(ctx context.Context) error {
 		listed[key] = &ledger.Part{Key: key}
 	}
 	var objects []objstore.Object
-	for _, kind := range []layout.Kind{layout.KindErasure, layout.KindResumed, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary} {
+	for _, kind := range []layout.Kind{layout.KindErasure, layout.KindResumed, layout.KindInbox, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary} {
 		objects = append(objects, c.objects[kind]...)
 	}
 	return parallel.Each(ctx, partitionsAtOnce, objects, func(ctx context.Context, _ int, object objstore.Object) error {
@@ -59,6 +59,9 @@ func (c *verifier) checkObject(ctx context.Context, object objstore.Object, seal
 		return err
 	case kind == layout.KindManifest:
 		return checkNamedFor(key, sha256.Sum256(data))
+	case kind == layout.KindInbox:
+		_, err = parquet.Checksum(data)
+		return ledger.Damaged(key, err)
 	case kind != layout.KindResumed:
 		return c.checkFile(ctx, object, data, sealed)
 	case !bytes.Equal(data, ledger.Marshal(ledger.Marker{Format: parquet.Format})):

@@ -22,6 +22,7 @@ const (
 	LogFolder        = "log/"
 	CheckpointFolder = "checkpoints/"
 	ResumedFolder    = CheckpointFolder + "resumed/"
+	InboxFolder      = "inbox/"
 	ManifestFolder   = "manifests/"
 	OpenFolder       = "open/"
 	SummaryFolder    = string(schema.Summaries) + "/"
@@ -53,6 +54,19 @@ func Checkpoint(number int64) string {
 func Resumed(number int64) string {
 	return fmt.Sprintf("%s%016d.json", ResumedFolder, lastNumber-number)
 }
+
+// InboxID tells apart the batches that wait for the commits after one.
+func InboxID(after int64, random string) string { return fmt.Sprintf("%016d-%s", after, random) }
+
+// InboxNumber returns that commit.
+func InboxNumber(id string) int64 {
+	digits, _, _ := strings.Cut(id, "-")
+	number, _ := strconv.ParseInt(digits, 10, 64)
+	return number
+}
+
+// Inbox names a batch that waits.
+func Inbox(id string) string { return InboxFolder + id + ".parquet" }
 
 // Period is a day, or the month that begins with that day.
 type Period struct {
@@ -126,6 +140,7 @@ const (
 	KindLog
 	KindCheckpoint
 	KindResumed
+	KindInbox
 	KindManifest
 	KindOpen
 	KindPublished
@@ -142,6 +157,8 @@ type Name struct {
 	Period
 	// Number is that of a commit or a generation, or the start of a range that Last ends.
 	Number, Last int64
+	// ID is that of a batch in the inbox.
+	ID string
 }
 
 // Folder returns a key up to its last slash.
@@ -172,6 +189,8 @@ func Parse(key string) (n Name) {
 		n.Kind, n.Number = KindCheckpoint, inverted
 	case key == Resumed(inverted):
 		n.Kind, n.Number = KindResumed, inverted
+	case key == Inbox(InboxID(n.Number, fields[1])):
+		n.Kind, n.ID = KindInbox, InboxID(n.Number, fields[1])
 	case folder == ManifestFolder && n.Day.UnmarshalText([]byte(period)) == nil:
 		n.Kind = KindManifest
 	case folder == ManifestFolder && n.Day.UnmarshalText([]byte(period+"-01")) == nil:

@@ -3,7 +3,6 @@ package retention
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
@@ -13,127 +12,6 @@ import (
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
-
-// Selection names the records to erase. Exactly one field is set.
-type Selection struct {
-	// SessionKeys select the records of sessions, and the messages, contexts and decisions of their runs.
-	SessionKeys []string
-	// RunIDs select every record of runs and of their executions.
-	RunIDs []string
-	// Pseudonyms select the messages and contexts that hold any of them.
-	Pseudonyms []string
-}
-
-// basis is what the admin record says about the selection: its kind, never its value.
-func (s Selection) basis() string {
-	switch {
-	case len(s.SessionKeys) > 0:
-		return "session"
-	case len(s.RunIDs) > 0:
-		return "run"
-	}
-	return "pseudonym"
-}
-
-// Counts holds a number of records for each family.
-type Counts map[schema.Family]int
-
-// AuditFamilies are those of the records that gateways send, which are all that can be erased.
-var AuditFamilies = []schema.Family{schema.Activity, schema.Executions, schema.Progress, schema.Decisions}
-
-// eraser finds a selection's rows. It remembers what it found in each part, so that starting again on a newer view is quick.
-type eraser struct {
-	*Keeper
-	Selection
-	sessions, runs, contexts map[string]bool
-	found                    map[ledger.Hash][]*schema.Record
-}
-
-func (k *Keeper) newEraser(selection Selection) *eraser {
-	return &eraser{k, selection, setOf(selection.SessionKeys), setOf(selection.RunIDs), map[string]bool{}, map[ledger.Hash][]*schema.Record{}}
-}
-
-// setOf leaves out the empty id, which every row without such an id would match.
-func setOf(ids []string) map[string]bool {
-	set := map[string]bool{}
-	for _, id := range ids {
-		set[id] = true
-	}
-	delete(set, "")
-	return set
-}
-
-// matches also notes the runs and contexts that a selected row leads to.
-func (x *eraser) matches(r *schema.Record) bool {
-	if len(x.sessions) > 0 && r.SessionKey != "" {
-		if x.sessions[r.SessionKey] {
-			x.runs[strings.Clone(r.RunID)] = true
-		}
-		return x.sessions[r.SessionKey]
-	}
-	if x.runs[r.RunID] && r.Family == schema.Executions {
-		x.contexts[strings.Clone(r.ContextID)] = true
-	}
-	return x.runs[r.RunID] || x.contexts[r.ContextID] || slices.ContainsFunc(x.Pseudonyms, func(ref string) bool {
-		return slices.Contains([]string{r.Actor.ID, r.AccountRef, r.ConversationRef, r.MessageRef, r.TargetRef}, ref) ||
-			strings.Contains(r.Context, ref)
-	})
-}
-
-// search returns the parts that hold selected rows, and leaves those rows' tombstones in found.
-// It includes the rows that have expired and are not deleted yet, since a longer policy would bring those back.
-func (x *eraser) search(ctx context.Context, v *ledger.View, inLogToo bool) (ledger.Parts, error) {
-	parts, err := partsOf(ctx, v, AuditFamilies, ledger.Everything)
-	if err != nil {
-		return nil, err
-	}
-	for i, p := range parts {
-		parts[i] = p.Stored()
-	}
-	parts = parts.Where(func(p *ledger.Part) bool { return inLogToo || !p.InLog() })
-	// A run's messages can come before the row that ties the run to its session, so look again until nothing leads further.
-	for leads := -1; leads != len(x.runs)+len(x.contexts); {
-		if leads >= 0 {
-			clear(x.found)
-		}
-		leads = len(x.runs) + len(x.contexts)
-		unread := parts.Where(func(p *ledger.Part) bool {
-			_, read := x.found[p.Hash]
-			return !read && x.mayBeIn(p)
-		})
-		found := map[ledger.Hash][]*schema.Record{}
-		if err := v.Scan(ctx, unread, func(p *ledger.Part, r *schema.Record) {
-			if x.matches(r) {
-				found[p.Hash] = append(found[p.Hash], ledger.TombstoneOf(r))
-			}
-		}); err != nil {
-			return nil, err
-		}
-		for _, p := range unread {
-			x.found[p.Hash] = found[p.Hash]
-		}
-	}
-	return parts.Where(func(p *ledger.Part) bool { return len(x.found[p.Hash]) > 0 }), nil
-}
-
-func (x *eraser) mayBeIn(p *ledger.Part) bool {
-	for _, ids := range []map[string]bool{x.runs, x.contexts, x.sessions} {
-		for id := range ids {
-			if p.Filter.MayHold(id) {
-				return true
-			}
-		}
-	}
-	return len(x.Pseudonyms) > 0
-}
-
-func (x *eraser) counts(parts ledger.Parts) Counts {
-	counts := Counts{}
-	for _, p := range parts {
-		counts[p.Family] += len(x.found[p.Hash])
-	}
-	return counts
-}
 
 // Find counts the records that [Keeper.Erase] would erase.
 func (k *Keeper) Find(ctx context.Context, selection Selection) (counts Counts, err error) {
@@ -169,7 +47,7 @@ func (k *Keeper) Erase(ctx context.Context, selection Selection, by string) (Cou
 
 func (x *eraser) commitErasure(ctx context.Context, v *ledger.View, parts ledger.Parts, by string) error {
 	var tombstones []*schema.Record
-	manifest := ErasureManifest{Format: parquet.Format, Sequences: map[schema.Family][]int64{}}
+	manifest := ErasureManifest{Format: parquet.Format, At: x.NowMillis(), Sequences: map[schema.Family][]int64{}}
 	for _, p := range parts {
 		for _, tombstone := range x.found[p.Hash] {
 			var hash ledger.Hash
@@ -192,8 +70,13 @@ func (x *eraser) commitErasure(ctx context.Context, v *ledger.View, parts ledger
 	if err := x.deleteAside(ctx); err != nil {
 		return err
 	}
+	if v.Stale() {
+		return ledger.ErrOvertaken // the manifest may have been swept
+	}
 	record := ledger.AdminRecord(x.Now(), schema.AdminErased, by, int64(len(tombstones)))
-	record.ReasonCode = x.basis()
+	if record.ReasonCode = x.basis(); len(x.Origins) == 1 {
+		record.Origin = x.Origins[0]
+	}
 	_, err := edit.Commit(ctx, func(c *ledger.Commit) {
 		c.Add(tombstones...)
 		c.Add(&record)

@@ -17,8 +17,10 @@ import (
 
 // ErasureManifest lists the rows that an operator has erased. It is under history/, where a gateway cannot write.
 type ErasureManifest struct {
-	Format int           `json:"format"`
-	Rows   []ledger.Hash `json:"rows"`
+	Format int `json:"format"`
+	// At gives a second attempt an object of its own, which is not swept for the age of the first.
+	At   schema.Millis `json:"at,omitzero"`
+	Rows []ledger.Hash `json:"rows"`
 	// Sequences lead to the commits that hold the rows. Format 1 did not list them.
 	Sequences map[schema.Family][]int64 `json:"sequences,omitempty"`
 }

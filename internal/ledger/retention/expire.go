@@ -139,7 +139,7 @@ func (m *maintenance) expire(ctx context.Context, v *ledger.View) (schema.Day, e
 }
 
 func auditRows(parts ledger.Parts) int64 {
-	return int64(parts.Where(func(p *ledger.Part) bool { return slices.Contains(AuditFamilies, p.Family) }).Rows())
+	return int64(parts.Where(func(p *ledger.Part) bool { return p.Family.IsAudit() }).Rows())
 }
 
 // expiredDays lists the days that maintenance has found to be past the policy. It is under history/, where a gateway

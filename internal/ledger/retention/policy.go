@@ -224,7 +224,7 @@ func (k *Keeper) CountExpiring(ctx context.Context, retention time.Duration) (re
 
 func (k *Keeper) countExpiring(ctx context.Context, v *ledger.View, retention time.Duration) (records int64, err error) {
 	from, to := v.Cutoff(), k.NowMillis().Add(-retention)
-	parts, err := partsOf(ctx, v, AuditFamilies, ledger.During(from, to-1))
+	parts, err := partsOf(ctx, v, schema.AuditFamilies, ledger.During(from, to-1))
 	if err != nil {
 		return 0, err
 	}

@@ -185,18 +185,18 @@ func (s *sweeper) sweepManifests(ctx context.Context) error {
 	return cmp.Or(err, s.delete(ctx, s.view, spent...))
 }
 
-// sweepSummaries likewise looks only at the months that have summaries of several generations.
+// sweepSummaries likewise looks only at the months that have summaries of several generations, and have changed lately.
 func (s *sweeper) sweepSummaries(ctx context.Context) error {
 	objects, err := s.list(ctx, layout.SummaryFolder, 0)
-	newest, mixed := map[schema.Day]int64{}, map[schema.Day]bool{}
+	newest, mixed, lately := map[schema.Day]int64{}, map[schema.Day]bool{}, map[schema.Day]bool{}
 	for _, object := range objects {
 		name := layout.Parse(object.Key)
 		mixed[name.Day] = mixed[name.Day] || newest[name.Day] != 0 && newest[name.Day] != name.Number
-		newest[name.Day] = name.Number
+		newest[name.Day], lately[name.Day] = name.Number, object.Age < ledger.DeferralDays*day
 	}
 	var spent []string
 	for _, key := range keysOf(objects) {
-		if name := layout.Parse(key); mixed[name.Day] && s.isSuperseded(name) {
+		if name := layout.Parse(key); mixed[name.Day] && lately[name.Day] && s.isSuperseded(name) {
 			live, err := s.view.Parts(ctx, schema.Summaries, ledger.During(name.Day.Start(), layout.MonthOf(name.Day).End()))
 			if err != nil {
 				return err
@@ -221,11 +221,13 @@ func (s *sweeper) sweepByAge(ctx context.Context) error {
 			return older
 		case layout.KindErasure:
 			return outlived(o) && !v.Erasing
+		case layout.KindInbox: // whoever still waits for a batch commits it from memory
+			return true
 		case layout.KindAside:
 			return outlived(o)
 		}
 		return strings.HasPrefix(o.Key, objstore.Scratch) && (v.Erasing || o.Age > scratchGrace)
 	}
-	return parallel.Each(ctx, parallel.Requests, []string{layout.CheckpointFolder, layout.ErasureFolder, layout.AsideFolder, objstore.Scratch},
+	return parallel.Each(ctx, parallel.Requests, []string{layout.CheckpointFolder, layout.InboxFolder, layout.ErasureFolder, layout.AsideFolder, objstore.Scratch},
 		func(ctx context.Context, _ int, folder string) error { return s.deleteIf(ctx, folder, spent) })
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -25,53 +26,50 @@ type kind struct {
 
 var tool, agent, origin = schema.ColumnNamed("tool_name"), schema.ColumnNamed("agent_id"), schema.ColumnNamed("origin")
 
+// everything only spares a quiet ledger's readers its many small files of rollups.
+var everything = kind{"everything", time.Hour, nil}
+
 var kinds = []kind{
 	{"hours", time.Hour, []*schema.Column{tool, agent}},
 	{"tools", day, []*schema.Column{agent, origin}},
 	{"agents by origin", day, []*schema.Column{tool}},
 	{"tools by origin", day, []*schema.Column{agent}},
-	{"everything", time.Hour, nil},
+	everything,
+}
+
+func (k kind) of(summaries ledger.Parts) ledger.Parts {
+	return summaries.Where(func(p *ledger.Part) bool { return p.Summary == k.name })
 }
 
 const (
-	// mostRows bounds memory. A month does without a kind of summary that would be larger.
-	mostRows = 500_000
-	// Summaries are brought up to date once this many files, or rows, of rollups are not in them.
+	// Summaries are brought up to date once this many files of rollups are not in them, or a full file's worth of rows.
 	dueAtFiles = 8
-	dueAtRows  = ledger.FullRows
+	// mostOfEverything is the size beyond which a month does without that summary.
+	mostOfEverything = 4 * ledger.FullRows
 )
 
 // Update adds the newer rollups to the summaries of their months, if that is due.
 func Update(ctx context.Context, l *ledger.Ledger, v *ledger.View) error {
 	newer, err := v.Parts(ctx, schema.Rollups, ledger.Everything.Above(v.Summarized))
-	if err != nil || len(newer) == 0 || v.Summarized > 0 && len(newer) < dueAtFiles && newer.Rows() < dueAtRows {
+	if err != nil || len(newer) == 0 || v.Summarized > 0 && len(newer) < dueAtFiles && newer.Rows() < ledger.FullRows {
 		return err
 	}
-	months := map[schema.Day]bool{}
+	months := map[schema.Day]ledger.Parts{}
 	for _, p := range newer {
-		months[layout.MonthOf(p.Day).Day] = true
+		month := layout.MonthOf(p.Day).Day
+		months[month] = append(months[month], p)
 	}
-	edit, through := v.NewEdit(&ledger.Pass{Thorough: true}), v.Heads[schema.Rollups]
+	edit := v.NewEdit(&ledger.Pass{Thorough: true})
 	for _, month := range slices.Sorted(maps.Keys(months)) {
 		old, err := v.Parts(ctx, schema.Summaries, scopeOf(month))
-		if err != nil {
-			return err
-		}
-		tallies, err := count(ctx, l, v, month, old, through)
-		if ledger.IsMendable(err) && len(old) > 0 { // they are only copies
-			tallies, err = count(ctx, l, v, month, nil, through)
+		if err == nil {
+			err = update(ctx, l, edit, old, months[month], v.Summarized)
 		}
 		if err != nil {
 			return err
-		}
-		edit.Replace(old)
-		for _, name := range slices.Sorted(maps.Keys(tallies)) {
-			if err := stage(ctx, edit, month, name, tallies[name]); err != nil {
-				return err
-			}
 		}
 	}
-	_, err = edit.Commit(ctx, func(c *ledger.Commit) { c.State.Summarized = through })
+	_, err = edit.Commit(ctx, func(c *ledger.Commit) { c.State.Summarized = v.Heads[schema.Rollups] })
 	return err
 }
 
@@ -79,79 +77,103 @@ func scopeOf(month schema.Day) ledger.Scope {
 	return ledger.During(month.Start(), layout.MonthOf(month).End())
 }
 
-// count returns a tally of a month's rollups up to a sequence, for each kind that is small enough. It goes on from the old summaries, if there are any.
-func count(ctx context.Context, l *ledger.Ledger, v *ledger.View, month schema.Day, old ledger.Parts, through int64) (map[string]*ledger.Tally, error) {
-	tallies, scope := map[string]*ledger.Tally{}, scopeOf(month)
-	for _, k := range kinds {
-		if len(old) == 0 || len(k.of(old)) > 0 {
-			tallies[k.name] = ledger.NewTally(k.period, k.without...)
-		}
+// update adds the rollups after a sequence to one month's summaries. It rewrites only the files that are small or have rows of the same days.
+func update(ctx context.Context, l *ledger.Ledger, edit *ledger.Edit, old, rollups ledger.Parts, after int64) error {
+	month, days, wanted := layout.MonthOf(rollups[0].Day).Day, rollups.Days(), kinds
+	if whole := everything.of(old); len(whole) == 0 && len(old) > 0 || whole.Rows()+rollups.Rows() > mostOfEverything {
+		edit.Replace(whole)
+		wanted, old = kinds[:len(kinds)-1], old.Where(func(p *ledger.Part) bool { return p.Summary != everything.name })
 	}
-	if scope.Last = through; len(old) > 0 {
-		scope = scope.Above(v.Summarized)
-	}
-	rollups, err := v.Parts(ctx, schema.Rollups, scope)
-	if err != nil {
-		return nil, err
-	}
-	parts := slices.Concat(old, rollups)
-	slices.SortStableFunc(parts, func(a, b *ledger.Part) int { return cmp.Compare(a.Oldest, b.Oldest) })
-	return tallies, l.Scan(ctx, parts, func(p *ledger.Part, r *schema.Record) {
-		if r.Count == nil || p.Summary == "" && (r.Sequence < scope.First || r.Sequence > scope.Last) {
-			return
-		}
-		for _, k := range kinds {
-			if t := tallies[k.name]; t != nil && (p.Summary == "" || p.Summary == k.name) {
-				if t.Add(r, *r.Count); t.Len() > mostRows {
-					delete(tallies, k.name)
+	old = old.Where(func(p *ledger.Part) bool {
+		return p.Rows < ledger.FullRows/2 || len(days.Common(ledger.Days{{First: p.Oldest.Day(), Last: p.Newest.Day()}})) > 0
+	})
+	edit.Replace(old)
+	scope := ledger.Everything.Above(after)
+	return count(ctx, l, wanted, slices.Concat(old, rollups), scope, func(k kind, t *ledger.Tally) error {
+		for from := 0; from < t.Len(); from += 2 * ledger.FullRows {
+			if rows := t.Rollups(from, min(from+2*ledger.FullRows, t.Len())); len(rows) > 0 {
+				p := ledger.Describe(rows)
+				p.Partition, p.Summary = ledger.Partition{Family: schema.Summaries, Day: month}, k.name
+				if err := edit.Stage(ctx, p, rows); err != nil {
+					return err
 				}
+				edit.Replace(nil, p)
 			}
 		}
+		return nil
 	})
 }
 
-func (k kind) of(summaries ledger.Parts) ledger.Parts {
-	return summaries.Where(func(p *ledger.Part) bool { return p.Summary == k.name })
-}
-
-// stage stores a tally as files of a bounded size.
-func stage(ctx context.Context, edit *ledger.Edit, month schema.Day, name string, t *ledger.Tally) error {
-	for from := 0; from < t.Len(); from += 2 * ledger.FullRows {
-		rows := t.Rollups(from, min(from+2*ledger.FullRows, t.Len()))
-		if len(rows) == 0 {
-			continue
-		}
-		p := ledger.Describe(rows)
-		p.Partition, p.Summary = ledger.Partition{Family: schema.Summaries, Day: month}, name
-		if err := edit.Stage(ctx, p, rows); err != nil {
-			return err
-		}
-		edit.Replace(nil, p)
+// count adds up summaries, and the rollups within some sequences, by each kind. It goes through them day by day, and passes a tally
+// on whenever that is large, so memory is bounded. Counts merge by adding, so it does no harm if two tallies have the same one.
+func count(ctx context.Context, l *ledger.Ledger, kinds []kind, parts ledger.Parts, scope ledger.Scope, take func(kind, *ledger.Tally) error) error {
+	tallies := make([]*ledger.Tally, len(kinds))
+	for i, k := range kinds {
+		tallies[i] = ledger.NewTally(k.period, k.without...)
 	}
-	return nil
+	var failure error
+	passOn := func(least int) {
+		for i, t := range tallies {
+			if t.Len() >= least {
+				failure = cmp.Or(failure, take(kinds[i], t))
+				t.Reset()
+			}
+		}
+	}
+	parts = slices.Clone(parts)
+	slices.SortStableFunc(parts, func(a, b *ledger.Part) int { return cmp.Compare(a.Oldest, b.Oldest) })
+	current := &ledger.Part{}
+	err := l.Scan(ctx, parts, func(p *ledger.Part, r *schema.Record) {
+		if p != current && p.Oldest.Day() != current.Oldest.Day() {
+			passOn(3 * ledger.FullRows / 2)
+		} else if p != current {
+			passOn(3 * ledger.FullRows)
+		}
+		if current = p; r.Count == nil || p.Summary == "" && (r.Sequence < scope.First || r.Sequence > scope.Last) {
+			return
+		}
+		for i, k := range kinds {
+			if p.Summary == "" || p.Summary == k.name {
+				tallies[i].Add(r, *r.Count)
+			}
+		}
+	})
+	if err == nil {
+		passOn(1)
+	}
+	return cmp.Or(err, failure)
 }
 
 // Check counts a month's rollups again, and returns a [ledger.DamageError] if its summaries do not agree with them.
 func Check(ctx context.Context, l *ledger.Ledger, v *ledger.View, summaries ledger.Parts) error {
-	month := summaries[0].Day
-	tallies, err := count(ctx, l, v, month, nil, v.Summarized)
-	if err != nil {
-		return err
-	}
 	for _, p := range summaries {
-		t, misplaced := tallies[p.Summary], false
-		if err := l.Scan(ctx, ledger.Parts{p}, func(_ *ledger.Part, r *schema.Record) {
-			if misplaced = misplaced || r.Count == nil || r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest; t != nil && !misplaced {
-				t.Add(r, -*r.Count)
-			}
-		}); err != nil {
+		if records, err := l.Records(ctx, p); err != nil {
 			return err
-		} else if t == nil || misplaced {
+		} else if slices.ContainsFunc(records, func(r *schema.Record) bool { return r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest }) {
 			return ledger.Damaged(p.Key, errors.New("the ledger lists it wrongly, so statistics could miss its counts"))
 		}
 	}
+	scope := scopeOf(summaries[0].Day)
+	scope.Last = v.Summarized
+	rollups, err := v.Parts(ctx, schema.Rollups, scope)
+	if err != nil {
+		return err
+	}
+	seed, balance := maphash.MakeSeed(), map[string]uint64{}
+	present := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return len(k.of(summaries)) == 0 })
+	for _, parts := range []ledger.Parts{rollups, summaries} {
+		for name, sum := range balance {
+			balance[name] = -sum
+		}
+		if err := count(ctx, l, present, parts, scope, func(k kind, t *ledger.Tally) error {
+			balance[k.name] += t.Fingerprint(seed)
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
 	for _, p := range summaries {
-		if !tallies[p.Summary].IsZero() {
+		if balance[p.Summary] != 0 {
 			return ledger.Damaged(p.Key, errors.New("its kind of summary does not add up to its month's rollups"))
 		}
 	}

@@ -31,7 +31,7 @@ func TestSourcesCountEachSealedRowOnceInTheDetailThatIsNeeded(t *testing.T) {
 		r.Write(events...)
 		r.Tend()
 	}
-	_, err := r.Erase(t.Context(), retention.Selection{RunIDs: []string{"run-6"}}, "operator")
+	_, err := r.Erase(t.Context(), retention.Selection{RunIDs: []string{"run-6"}, Origins: []string{"origin-0"}}, "operator")
 	require.NoError(t, err)
 	v, err := r.View(t.Context())
 	require.NoError(t, err)

@@ -1,0 +1,214 @@
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/auditlake/auditlake/internal/ledger/layout"
+	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parallel"
+	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/schema"
+)
+
+// The log takes one commit every few round trips, however many writers there are. So a writer that keeps losing
+// the race for it leaves its batch in the inbox, and now and then one of those that wait commits all that is there.
+// Nothing in the inbox has been acknowledged, and each writer keeps its own batch, so any object there may be deleted.
+
+// inboxLife is how many commits may take in a batch. That bounds the listing and the receipts, since writers cannot delete.
+const inboxLife = 12
+
+// parcel is a batch on its way into a commit.
+type parcel struct {
+	Batch
+	// id is its name in the inbox, or empty if it is not there.
+	id string
+	// cutoff is the time before which its own writer takes a record for expired.
+	cutoff schema.Millis
+}
+
+// parcelHeader is what the object of a parcel holds beside its rows.
+type parcelHeader struct {
+	KeyID     string            `json:"keyId,omitzero"`
+	Positions map[string]string `json:"positions,omitempty"`
+	Signs     map[string]Sign   `json:"signs,omitempty"`
+	FormerIDs []string          `json:"formerIds"`
+	Cutoff    schema.Millis     `json:"cutoff"`
+}
+
+// Receipt tells a writer what became of the records of its batch: those that it does not list were stored.
+type Receipt map[Outcome][]Sequences
+
+func receiptOf(outcomes []Outcome) Receipt {
+	receipt := Receipt{}
+	for i, outcome := range outcomes {
+		if places := receipt[outcome]; outcome != Stored && i > 0 && outcomes[i-1] == outcome {
+			places[len(places)-1].Last++
+		} else if outcome != Stored {
+			receipt[outcome] = append(places, Sequences{int64(i), int64(i)})
+		}
+	}
+	return receipt
+}
+
+func (r Receipt) outcomes(records int) []Outcome {
+	outcomes := make([]Outcome, records)
+	for outcome, ranges := range r {
+		for _, places := range ranges {
+			for i := max(places.First, 0); i <= min(places.Last, int64(records)-1); i++ {
+				outcomes[i] = outcome
+			}
+		}
+	}
+	return outcomes
+}
+
+// awaits reports whether the next commit may take in a batch.
+func (v *View) awaits(id string) bool {
+	_, taken := v.Receipts[id]
+	return !taken && v.Number < layout.InboxNumber(id)+inboxLife
+}
+
+// crowd estimates how many batches a commit takes in.
+func (v *View) crowd() float64 {
+	taken := 0
+	for id := range v.Receipts {
+		if v.Number < layout.InboxNumber(id)+inboxLife {
+			taken++
+		}
+	}
+	return float64(taken) / inboxLife
+}
+
+func (l *Ledger) deposit(ctx context.Context, v *View, p *parcel) error {
+	h := parcelHeader{KeyID: p.KeyID, Positions: p.Positions, Signs: p.Signs, Cutoff: v.Cutoff()}
+	records := make([]*schema.Record, len(p.Records))
+	for i := range records {
+		records[i], h.FormerIDs = &p.Records[i], append(h.FormerIDs, p.Records[i].FormerID)
+	}
+	data, err := parquet.EncodeMixed(records, string(Marshal(h)))
+	if err != nil {
+		return err
+	}
+	p.id = layout.InboxID(v.Number, rand.Text()[:16])
+	return l.Put(ctx, layout.Inbox(p.id), data)
+}
+
+// decodeParcel returns nil for an object that is none. Its writer, if it has one, commits the batch itself.
+func decodeParcel(id string, data []byte) *parcel {
+	var h parcelHeader
+	rows, _, err := parquet.Decode(data, "")
+	if err != nil || json.Unmarshal([]byte(rows.Note), &h) != nil || len(h.FormerIDs) != rows.Len() {
+		return nil
+	}
+	p := &parcel{Batch{make([]schema.Record, rows.Len()), h.KeyID, h.Positions, h.Signs}, id, h.Cutoff}
+	for i := range p.Records {
+		r := &p.Records[i]
+		if rows.Row(i, r); !r.Family.IsAudit() && r.Family != schema.Admin {
+			return nil
+		}
+		r.FormerID = h.FormerIDs[i]
+	}
+	return p
+}
+
+// mostInboxBytes bounds what one commit reads of the inbox.
+const mostInboxBytes = 4 << 20
+
+// collect returns the other batches that are waiting, the oldest first. It looks for new commits meanwhile.
+func (l *Ledger) collect(ctx context.Context, own *parcel, fetched map[string]*parcel) ([]*parcel, error) {
+	v := l.Latest()
+	objects, err := l.store.List(ctx, layout.InboxFolder, layout.Inbox(layout.InboxID(max(0, v.Number-inboxLife), "~")), 0)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.DeleteFunc(objects, func(o objstore.Object) bool {
+		id := layout.Parse(o.Key).ID
+		return id == "" || id == own.id || !v.awaits(id)
+	})
+	if len(objects) > 0 {
+		objects = parallel.Batches(objects, mostInboxBytes, func(o objstore.Object) int { return int(o.Size) })[0]
+	}
+	var refreshed sync.WaitGroup
+	refreshed.Go(func() { _, _ = l.poll(ctx, 2) }) // the commit finds out if that failed
+	defer refreshed.Wait()
+	parcels := make([]*parcel, len(objects))
+	err = parallel.Each(ctx, parallel.Requests, objects, func(ctx context.Context, i int, o objstore.Object) error {
+		id := layout.Parse(o.Key).ID
+		if parcels[i] = fetched[id]; parcels[i] != nil {
+			return nil
+		}
+		data, err := l.store.Get(ctx, o.Key)
+		if parcels[i] = decodeParcel(id, data); errors.Is(err, objstore.ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+	parcels = slices.DeleteFunc(parcels, func(p *parcel) bool { return p == nil })
+	for _, p := range parcels {
+		fetched[p.id] = p
+	}
+	return parcels, err
+}
+
+// appendByInbox returns once a commit has taken in the batch: another writer's, or else its own.
+//
+// The collectors are drawn from those that have just arrived, whose own batches no earlier collector can have taken.
+// Those that wait collect only when no commit has come for a while.
+func (l *Ledger) appendByInbox(ctx context.Context, own *parcel) (outcomes []Outcome, err error) {
+	defer l.meetCompany()
+	fetched := map[string]*parcel{}
+	for odds, quiet, ahead := 0.0, 0, lookAhead; ; {
+		v := l.Latest()
+		if receipt, taken := v.Receipts[own.id]; taken {
+			l.crowded.Store(true)
+			return receipt.outcomes(len(own.Records)), nil
+		}
+		switch {
+		case own.id == "" || !v.awaits(own.id):
+			odds, err = collectorsPerCommit, l.deposit(ctx, v, own)
+		case chance()*v.crowd() < odds:
+			var others []*parcel
+			if others, err = l.collect(ctx, own, fetched); err == nil {
+				l.crowded.Store(len(others) > 0)
+				if outcomes, err = l.commitParcels(ctx, own, others, 2); err == nil {
+					return outcomes, nil
+				}
+			}
+			odds, quiet = 0, 0
+		default:
+			var found int
+			if found, err = l.poll(ctx, ahead); found == ahead && ahead > 1 {
+				ahead = min(2*ahead, inboxLife)
+			} else {
+				ahead = 1
+			}
+			if quiet++; found > 0 {
+				quiet = 0
+			}
+			odds = float64(max(0, quiet-patience)) / 4
+		}
+		if err != nil && !errors.Is(err, errCrowded) {
+			return nil, err
+		}
+	}
+}
+
+const (
+	// collectorsPerCommit is a little over 1, so that commits come about as fast as the log takes them.
+	collectorsPerCommit = 1.2
+	// patience is how many round trips a collector should need.
+	patience = 2
+)
+
+// chance returns a number from 0 up to 1.
+func chance() float64 {
+	var random [1]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return float64(random[0]) / 256
+}
