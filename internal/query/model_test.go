@@ -77,7 +77,7 @@ func (m *model) write() {
 
 func (m *model) erase() {
 	run := fmt.Sprint("run-", m.random.IntN(12))
-	_, err := m.Erase(m.t.Context(), retention.Selection{RunIDs: []string{run}}, "test")
+	_, err := m.Erase(m.t.Context(), retention.Selection{RunIDs: []string{run}, Origins: []string{"", "eu"}}, "test")
 	require.NoError(m.t, err)
 	for _, record := range m.stored {
 		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run
