@@ -142,7 +142,10 @@ func (t *table) follow(v *ledger.View, kept []*ledger.Part) error {
 func (t *table) add(p *ledger.Part, rs *rows) error {
 	size, _ := t.bytes(rs)
 	if t.liveBytes+t.deadBytes+size > t.budget || t.deadBytes > t.budget/8 {
-		if t.liveBytes+size > t.budget/4*3 { // its rows are longer than was thought
+		// Rows that are longer than was thought shorten the reach, or the table would fill again at once.
+		if size > t.budget {
+			t.reach.Store(min(t.reach.Load(), int64(p.Rows-1)))
+		} else if t.liveBytes+size > t.budget/4*3 {
 			t.reach.Store(t.reach.Load() * 2 / 3)
 		}
 		if err := t.empty(); err != nil || size > t.budget {
