@@ -14,9 +14,9 @@ import (
 const (
 	// The log is compacted into files after this many commits or rows, which bounds what a cold reader fetches from it.
 	compactAfterCommits = 32
-	compactAfterRows    = 2 * MaxBatch
+	compactAfterRows    = 32_000
 	// FullRows is how many rows of a day are published together. No file is merged past twice that.
-	FullRows = 32_768
+	FullRows = 32_000
 	// An open file of fewer rows than this is always merged with new ones.
 	smallRows = 2048
 	// smallFiles is how many small files a past day may have. Later rows go into the last of them.

@@ -71,7 +71,7 @@ func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
 		if !slices.ContainsFunc(rows, isStart) || !slices.ContainsFunc(rows, isFinish) {
 			break
 		}
-		groups := map[group][]int{}
+		groups := make(map[group][]int, len(rows)/2)
 		for i, r := range rows {
 			if shared, takesPart := round(isStart(r), r.ToolCallID, statedTool(r)); takesPart {
 				key := group{runOf(r), shared}

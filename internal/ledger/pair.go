@@ -108,9 +108,9 @@ func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([
 			continue
 		}
 		if pairing := pairingOf(r, starts[r]); i < fresh {
-			r.Pair(pairing)
+			r.Pair(&pairing)
 		} else {
-			changed = append(changed, pairing)
+			changed = append(changed, new(pairing))
 		}
 	}
 	slices.SortFunc(changed, BySequence)

@@ -15,8 +15,8 @@ import (
 const pairingFamily schema.Family = "pairings"
 
 // pairingOf returns what a finish can take from its start, which may be nil.
-func pairingOf(finish, start *schema.Record) *schema.Record {
-	pairing := &schema.Record{Family: pairingFamily, Event: schema.Event{Sequence: finish.Sequence, OccurredAt: finish.OccurredAt}}
+func pairingOf(finish, start *schema.Record) schema.Record {
+	pairing := schema.Record{Family: pairingFamily, Event: schema.Event{Sequence: finish.Sequence, OccurredAt: finish.OccurredAt}}
 	if start != nil {
 		pairing.StartSequence, pairing.ToolName, pairing.AgentID = start.Sequence, start.ToolName, start.AgentID
 		pairing.DurationMs = new(int64(max(0, finish.OccurredAt-start.OccurredAt)))

@@ -110,6 +110,11 @@ func (p *Part) Describes(records []*schema.Record) bool {
 
 // indexOf finds a sequence among records that are sorted by it, or returns -1.
 func indexOf(records []*schema.Record, sequence int64) int {
+	if len(records) == 0 || sequence < records[0].Sequence {
+		return -1
+	} else if i := sequence - records[0].Sequence; i < int64(len(records)) && records[i].Sequence == sequence { // most parts have no gaps
+		return int(i)
+	}
 	i, found := slices.BinarySearchFunc(records, sequence, func(r *schema.Record, s int64) int { return cmp.Compare(r.Sequence, s) })
 	if !found {
 		return -1

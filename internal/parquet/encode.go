@@ -43,6 +43,7 @@ func encode(columns []*schema.Column, records []*schema.Record, note string, l l
 		l = plain()
 	}
 	var buffer bytes.Buffer
+	buffer.Grow(len(note) + 4*len(records)*len(columns))
 	out, err := newStream(&buffer, columns, l)
 	if err != nil {
 		return nil, sum, err

@@ -71,7 +71,7 @@ func indexed(columns []*schema.Column, records []*schema.Record) layout {
 		if !slices.Contains(lookedUp, column.Name) {
 			continue
 		}
-		if values := mostValues(column, records); values > 0 {
+		if values := distinctValues(column, records); values > 0 {
 			l = append(l, parquet.WithBloomFilterEnabledFor(column.Name, true), parquet.WithBloomFilterNDVFor(column.Name, int64(values)))
 		}
 	}
@@ -89,8 +89,8 @@ func holdsLongText(column *schema.Column, records []*schema.Record) bool {
 	return false
 }
 
-// mostValues counts the distinct values in the row group that has most.
-func mostValues(column *schema.Column, records []*schema.Record) (most int) {
+// distinctValues counts those of the first row group, which the others are much like. It is 0 only if no row has any.
+func distinctValues(column *schema.Column, records []*schema.Record) int {
 	values := map[string]struct{}{}
 	for group := range slices.Chunk(records, groupRows) {
 		for _, r := range group {
@@ -98,8 +98,9 @@ func mostValues(column *schema.Column, records []*schema.Record) (most int) {
 				values[value] = struct{}{}
 			}
 		}
-		most = max(most, len(values))
-		clear(values)
+		if len(values) > 0 {
+			break
+		}
 	}
-	return most
+	return len(values)
 }
