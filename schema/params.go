@@ -26,6 +26,9 @@ const (
 	MethodRecord = "audit.record"
 )
 
+// RecordMethods lists the methods that need the scope audit.record.
+var RecordMethods = []string{MethodRecord}
+
 // ReadMethods lists the methods that need operator.read.
 var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats}
 

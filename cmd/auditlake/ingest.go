@@ -100,7 +100,7 @@ func openSink(command *cobra.Command, s *settings.Settings) (sink ingest.Sink, c
 		return nil, nil, err
 	} else if remote {
 		endpoint, err := dial(s, s.WriteTokens(), "AUDITLAKE_WRITE_TOKEN")
-		return endpoint, func() error {
+		return ingest.Endpoint{Client: endpoint}, func() error {
 			endpoint.Close()
 			return nil
 		}, err

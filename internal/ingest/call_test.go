@@ -86,7 +86,7 @@ func TestARemoteLoadStoresWhatALocalOneDoes(t *testing.T) {
 	}
 	files := []string{everyForm + untidy, large.String() + raw("")}
 	want, wantFaults := local.load(files...)
-	got, faults := load(t, remote, files...)
+	got, faults := load(t, ingest.Endpoint{Client: remote}, files...)
 	assert.Equal(t, want, got)
 	assert.Equal(t, writer.Replaced{ToolName: 2, ReasonCode: 1}, got.Replaced)
 	assert.Equal(t, []string{"b:1201: runId: is required"}, faults)

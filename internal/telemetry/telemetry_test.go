@@ -24,6 +24,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
@@ -113,7 +114,7 @@ func (r *rig) post(path, token, traceparent, frame string) int {
 }
 
 func (r *rig) call(method, params string) {
-	r.post("/rpc", token, "", string(rpc.AppendRequest(nil, marker, method, []byte(params))))
+	r.post("/rpc", token, "", string(wire.AppendRequest(nil, marker, method, []byte(params))))
 }
 
 func scrape(metrics *telemetry.Prometheus) string {

@@ -25,7 +25,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/localstack/stack"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
@@ -56,11 +56,11 @@ func ownStore(t *testing.T) string {
 }
 
 // post sends one frame, with no retry.
-func post[P any](t *testing.T, instance *stack.Instance, token, method string, params P) (status int, answer rpc.Response) {
+func post[P any](t *testing.T, instance *stack.Instance, token, method string, params P) (status int, answer wire.Response) {
 	t.Helper()
 	encoded, err := json.Marshal(params)
 	require.NoError(t, err)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, instance.URL+"rpc", bytes.NewReader(rpc.AppendRequest(nil, "1", method, encoded)))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, instance.URL+"rpc", bytes.NewReader(wire.AppendRequest(nil, "1", method, encoded)))
 	require.NoError(t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := http.DefaultClient.Do(request)
@@ -195,9 +195,9 @@ func TestAStalledStoreIsRetryableBeforeTheDeadline(t *testing.T) {
 	stalled := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	t.Cleanup(stalled.Close)
 	variables := []string{"AWS_ENDPOINT_URL_S3=" + stalled.URL, "AWS_LAMBDA_FUNCTION_TIMEOUT=6"}
-	unavailable := func(status int, answer rpc.Response) {
+	unavailable := func(status int, answer wire.Response) {
 		require.Equal(t, http.StatusServiceUnavailable, status)
-		assert.Equal(t, rpc.CodeUnavailable, answer.Error.Code)
+		assert.Equal(t, wire.CodeUnavailable, answer.Error.Code)
 		assert.True(t, answer.Error.Retryable)
 	}
 	unavailable(post(t, emulate(t, "query", variables...), secret(t, "read_token"), schema.MethodList, struct{}{}))

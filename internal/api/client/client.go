@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -25,7 +25,7 @@ const (
 	maxAnswerBytes = 32 << 20
 )
 
-// A transport makes one attempt at a call. An error that is no [*rpc.Error] is a fault of the network.
+// A transport makes one attempt at a call. An error that is no [*wire.Error] is a fault of the network.
 type transport interface {
 	call(ctx context.Context, method string, params []byte) (payload []byte, err error)
 	close()
@@ -34,7 +34,7 @@ type transport interface {
 // Client calls one endpoint. It is safe for concurrent use.
 //
 // It repeats a call that fails with a retryable error, for about six seconds of pauses in all.
-// The error of a failed call is an [*rpc.Error], or that of its context.
+// The error of a failed call is an [*wire.Error], or that of its context.
 type Client struct {
 	host      string
 	transport transport
@@ -90,27 +90,30 @@ func (c *Client) Close() { c.transport.close() }
 func (c *Client) Call(ctx context.Context, method string, params, result any) error {
 	encoded, err := json.Marshal(params, schema.Lenient)
 	if err != nil {
-		return rpc.Invalid(fmt.Sprintf("encode the parameters of %s: %v", method, err))
+		return wire.Invalid(fmt.Sprintf("encode the parameters of %s: %v", method, err))
 	}
 	payload, err := c.call(ctx, method, encoded)
 	if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(payload, result, schema.Lenient); err != nil {
-		return &rpc.Error{Code: rpc.CodeUnavailable, Message: fmt.Sprintf("%s gave an answer to %s that cannot be read: %v", c.host, method, err)}
+		return &wire.Error{Code: wire.CodeUnavailable, Message: fmt.Sprintf("%s gave an answer to %s that cannot be read: %v", c.host, method, err)}
 	}
 	return nil
 }
 
+// method is what a server can answer with.
+type method = func(ctx context.Context, dst, params []byte) ([]byte, error)
+
 // Forward returns a method that passes its calls on to the endpoint's method of that name.
-func (c *Client) Forward(method string) rpc.Method {
+func (c *Client) Forward(name string) method {
 	return func(ctx context.Context, dst, params []byte) ([]byte, error) {
-		payload, err := c.call(ctx, method, params)
-		if failure, ok := errors.AsType[*rpc.Error](err); ok {
+		payload, err := c.call(ctx, name, params)
+		if failure, ok := errors.AsType[*wire.Error](err); ok {
 			switch failure.DetailCode() {
-			case rpc.DetailTokenMismatch, rpc.DetailTokenMissing, rpc.DetailMissingScope:
+			case wire.DetailTokenMismatch, wire.DetailTokenMissing, wire.DetailMissingScope:
 				// Passed on as it is, this would blame the caller's token, which was good.
-				return nil, &rpc.Error{Code: rpc.CodeUnavailable, Message: fmt.Sprintf("%s refused this server's token: %v", c.host, failure)}
+				return nil, &wire.Error{Code: wire.CodeUnavailable, Message: fmt.Sprintf("%s refused this server's token: %v", c.host, failure)}
 			}
 		}
 		return append(dst, payload...), err
@@ -118,8 +121,8 @@ func (c *Client) Forward(method string) rpc.Method {
 }
 
 // ReadMethods forwards each of the read methods.
-func (c *Client) ReadMethods() map[string]rpc.Method {
-	methods := map[string]rpc.Method{}
+func (c *Client) ReadMethods() map[string]method {
+	methods := map[string]method{}
 	for _, name := range schema.ReadMethods {
 		methods[name] = c.Forward(name)
 	}
@@ -130,7 +133,7 @@ func (c *Client) ReadMethods() map[string]rpc.Method {
 func (c *Client) Methods(ctx context.Context) ([]string, error) {
 	gateway, ok := c.transport.(*gateway)
 	if !ok {
-		return nil, rpc.Invalid("only a ws:// or wss:// endpoint advertises its methods")
+		return nil, wire.Invalid("only a ws:// or wss:// endpoint advertises its methods")
 	}
 	return repeat(ctx, c, gateway.methods)
 }

@@ -1,4 +1,4 @@
-package client
+package client_test
 
 import (
 	"context"
@@ -15,8 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -41,16 +43,16 @@ func serve(t *testing.T, address string, methods map[string]rpc.Method) (host st
 
 const maxTries = 3
 
-func open(t *testing.T, address, token string) *Client {
-	client, err := New(address, token)
+func open(t *testing.T, address, token string) *client.Client {
+	c, err := client.New(address, token)
 	require.NoError(t, err)
-	client.limit.Attempts = maxTries
-	t.Cleanup(client.Close)
-	return client
+	c.LimitAttempts(maxTries)
+	t.Cleanup(c.Close)
+	return c
 }
 
-func failureOf(t *testing.T, client *Client, method string) *rpc.Error {
-	var failure *rpc.Error
+func failureOf(t *testing.T, client *client.Client, method string) *wire.Error {
+	var failure *wire.Error
 	require.ErrorAs(t, client.Call(t.Context(), method, 1, new(int)), &failure)
 	return failure
 }
@@ -90,20 +92,20 @@ func TestOnlyRetryableErrorsAreRepeated(t *testing.T) {
 		}
 		down := errors.New("the store is down")
 		host, _ := serve(t, "127.0.0.1:0", map[string]rpc.Method{
-			"flaky": failing(2, down), "down": failing(99, down), "picky": failing(99, rpc.Invalid("no\x1b[2J")), schema.MethodRecord: echo,
+			"flaky": failing(2, down), "down": failing(99, down), "picky": failing(99, wire.Invalid("no\x1b[2J")), schema.MethodRecord: echo,
 		})
 		client := open(t, scheme+host, "read")
 
 		require.NoError(t, client.Call(t.Context(), "flaky", 1, new(int)))
 		assert.EqualValues(t, 3, calls.Swap(0))
-		assert.Equal(t, rpc.Unavailable("the store is down"), failureOf(t, client, "down"))
+		assert.Equal(t, wire.Unavailable("the store is down"), failureOf(t, client, "down"))
 		assert.EqualValues(t, maxTries, calls.Swap(0))
-		assert.Equal(t, rpc.Invalid("no\uFFFD[2J"), failureOf(t, client, "picky"))
+		assert.Equal(t, wire.Invalid("no\uFFFD[2J"), failureOf(t, client, "picky"))
 		assert.EqualValues(t, 1, calls.Swap(0))
 
-		assert.Equal(t, rpc.DetailMissingScope, failureOf(t, client, schema.MethodRecord).DetailCode())
-		assert.Equal(t, rpc.DetailTokenMismatch, failureOf(t, open(t, scheme+host, "wrong"), "flaky").DetailCode())
-		assert.Equal(t, rpc.TooLarge(), client.Call(t.Context(), "flaky", strings.Repeat("x", rpc.MaxFrameBytes-10), new(string)))
+		assert.Equal(t, wire.DetailMissingScope, failureOf(t, client, schema.MethodRecord).DetailCode())
+		assert.Equal(t, wire.DetailTokenMismatch, failureOf(t, open(t, scheme+host, "wrong"), "flaky").DetailCode())
+		assert.Equal(t, wire.TooLarge(), client.Call(t.Context(), "flaky", strings.Repeat("x", wire.MaxFrameBytes-10), new(string)))
 		assert.Zero(t, calls.Load())
 	})
 }
@@ -163,7 +165,7 @@ func TestForward(t *testing.T) {
 		var got jsontext.Value
 		require.NoError(t, client.Call(t.Context(), "echo", jsontext.Value(`{"a":[1]}`), &got))
 		assert.Equal(t, `{"a":[1]}`, string(got))
-		assert.Equal(t, rpc.Invalid("unknown method: gone"), failureOf(t, client, "gone"))
+		assert.Equal(t, wire.Invalid("unknown method: gone"), failureOf(t, client, "gone"))
 		assert.Contains(t, failureOf(t, client, "bad").Message, "refused this server's token")
 
 		methods, err := client.Methods(t.Context())
@@ -177,13 +179,13 @@ func TestAddresses(t *testing.T) {
 		"https://h.example": "https://h.example/rpc", "https://h.example/": "https://h.example/rpc",
 		"http://h.example/stage/": "http://h.example/stage/rpc", "http://h.example/rpc": "http://h.example/rpc",
 	} {
-		assert.Equal(t, want, open(t, address, "t").transport.(*poster).endpoint.String())
+		assert.Equal(t, want, open(t, address, "t").PostURL())
 	}
 	for _, address := range []string{"", "h.example:80", "ftp://h.example", "http://", "http://user:secret@h.example", "http://h.example:secret"} {
-		_, err := New(address, "t")
+		_, err := client.New(address, "t")
 		require.ErrorContains(t, err, "the URL must", address)
 		assert.NotContains(t, err.Error(), "secret")
 	}
-	_, err := New("http://h.example", " ")
+	_, err := client.New("http://h.example", " ")
 	assert.ErrorContains(t, err, "needs a token")
 }

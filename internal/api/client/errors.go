@@ -9,17 +9,17 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 )
 
 // errorOf returns what a failed attempt means. The text may come from the endpoint, and may go to a terminal.
-func (c *Client) errorOf(err error) *rpc.Error {
-	failure, answered := errors.AsType[*rpc.Error](err)
+func (c *Client) errorOf(err error) *wire.Error {
+	failure, answered := errors.AsType[*wire.Error](err)
 	if !answered {
 		if request, ok := errors.AsType[*url.Error](err); ok {
 			err = request.Err
 		}
-		failure = rpc.Unavailable(fmt.Sprintf("cannot reach %s: %v", c.host, err))
+		failure = wire.Unavailable(fmt.Sprintf("cannot reach %s: %v", c.host, err))
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		failure.Retryable = !untrusted && !errors.Is(err, http.ErrSchemeMismatch)
 	}
@@ -33,33 +33,33 @@ func (c *Client) errorOf(err error) *rpc.Error {
 }
 
 // statusError describes an HTTP answer that is no frame: from Lambda, a proxy or some other server.
-func statusError(host string, status int) *rpc.Error {
+func statusError(host string, status int) *wire.Error {
 	message := fmt.Sprintf("%s answered HTTP %d %s", host, status, http.StatusText(status))
 	switch {
 	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
-		return rpc.Unavailable(message)
+		return wire.Unavailable(message)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return &rpc.Error{Code: rpc.CodeForbidden, Message: message}
+		return &wire.Error{Code: wire.CodeForbidden, Message: message}
 	default:
-		return rpc.Invalid(message + " and no response frame; check the URL")
+		return wire.Invalid(message + " and no response frame; check the URL")
 	}
 }
 
-func payloadOf(response *rpc.Response) ([]byte, error) {
+func payloadOf(response *wire.Response) ([]byte, error) {
 	switch {
 	case response.Error != nil:
 		return nil, response.Error
 	case !response.OK || len(response.Payload) == 0:
-		return nil, &rpc.Error{Code: rpc.CodeUnavailable, Message: "the endpoint's answer has neither a payload nor an error"}
+		return nil, &wire.Error{Code: wire.CodeUnavailable, Message: "the endpoint's answer has neither a payload nor an error"}
 	}
 	return response.Payload, nil
 }
 
 // requestFrame refuses here what a server would refuse by closing the connection, which looks worth a retry.
 func requestFrame(id, method string, params []byte) ([]byte, error) {
-	frame := rpc.AppendRequest(nil, id, method, params)
-	if len(frame) > rpc.MaxFrameBytes {
-		return nil, rpc.TooLarge()
+	frame := wire.AppendRequest(nil, id, method, params)
+	if len(frame) > wire.MaxFrameBytes {
+		return nil, wire.TooLarge()
 	}
 	return frame, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -24,15 +24,15 @@ type gateway struct {
 	web      *http.Client
 
 	dialing *semaphore.Weighted // guards sockets
-	sockets map[rpc.Scope]*socket
+	sockets map[wire.Scope]*socket
 }
 
 func newGateway(endpoint *url.URL, token string, web *http.Client) *gateway {
-	return &gateway{endpoint, token, web, semaphore.NewWeighted(1), map[rpc.Scope]*socket{}}
+	return &gateway{endpoint, token, web, semaphore.NewWeighted(1), map[wire.Scope]*socket{}}
 }
 
 func (g *gateway) call(ctx context.Context, method string, params []byte) ([]byte, error) {
-	socket, err := g.socket(ctx, rpc.ScopeOf(method))
+	socket, err := g.socket(ctx, wire.ScopeOf(method))
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (g *gateway) call(ctx context.Context, method string, params []byte) ([]byt
 }
 
 func (g *gateway) methods(ctx context.Context) ([]string, error) {
-	socket, err := g.socket(ctx, rpc.ScopeRead)
+	socket, err := g.socket(ctx, wire.ScopeRead)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (g *gateway) close() {
 }
 
 // socket returns an open connection, and makes a new one if the last has ended.
-func (g *gateway) socket(ctx context.Context, scope rpc.Scope) (*socket, error) {
+func (g *gateway) socket(ctx context.Context, scope wire.Scope) (*socket, error) {
 	if err := g.dialing.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (g *gateway) socket(ctx context.Context, scope rpc.Scope) (*socket, error) 
 		return nil, err
 	}
 	ws.SetReadLimit(maxAnswerBytes)
-	opened := &socket{ws: ws, waiting: map[string]chan *rpc.Response{}}
+	opened := &socket{ws: ws, waiting: map[string]chan *wire.Response{}}
 	opened.alive, opened.end = context.WithCancelCause(context.Background())
 	if err := opened.connect(ctx, g.token, scope); err != nil {
 		opened.fail(err)
@@ -92,45 +92,45 @@ type socket struct {
 
 	mu      sync.Mutex
 	lastID  int
-	waiting map[string]chan *rpc.Response
+	waiting map[string]chan *wire.Response
 }
 
-func (s *socket) connect(ctx context.Context, token string, scope rpc.Scope) error {
+func (s *socket) connect(ctx context.Context, token string, scope wire.Scope) error {
 	if first, err := s.read(ctx); err != nil {
 		return err
-	} else if first.Event != rpc.EventChallenge {
-		return rpc.Invalid("the endpoint does not speak OpenClaw's Gateway protocol")
+	} else if first.Event != wire.EventChallenge {
+		return wire.Invalid("the endpoint does not speak OpenClaw's Gateway protocol")
 	}
 	go s.deliver() //nolint:gosec // the connection outlives the call that opened it
 
 	// OpenClaw lets this id and mode keep their scopes on loopback without a paired device.
-	params := rpc.ConnectParams{
-		MinProtocol: rpc.Protocol, MaxProtocol: rpc.Protocol, Role: rpc.RoleOperator, Scopes: []rpc.Scope{scope},
-		Client: rpc.ClientInfo{ID: "gateway-client", Mode: "backend", DisplayName: "auditlake", Version: "1", Platform: runtime.GOOS},
+	params := wire.ConnectParams{
+		MinProtocol: wire.Protocol, MaxProtocol: wire.Protocol, Role: wire.RoleOperator, Scopes: []wire.Scope{scope},
+		Client: wire.ClientInfo{ID: "gateway-client", Mode: "backend", DisplayName: "auditlake", Version: "1", Platform: runtime.GOOS},
 	}
 	params.Auth.Token = token
 	encoded, err := json.Marshal(params, schema.Lenient)
 	if err != nil {
 		return err
 	}
-	payload, err := s.call(ctx, rpc.MethodConnect, encoded)
+	payload, err := s.call(ctx, wire.MethodConnect, encoded)
 	if err != nil {
 		return err
 	}
 	var hello struct {
-		Features rpc.Features `json:"features"`
+		Features wire.Features `json:"features"`
 	}
 	err = json.Unmarshal(payload, &hello, schema.Lenient)
 	s.methods = hello.Features.Methods
 	return err
 }
 
-func (s *socket) read(ctx context.Context) (*rpc.Response, error) {
+func (s *socket) read(ctx context.Context) (*wire.Response, error) {
 	_, frame, err := s.ws.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var response rpc.Response
+	var response wire.Response
 	if json.Unmarshal(frame, &response, schema.Lenient) != nil {
 		return nil, errors.New("the endpoint sent a message that is no frame")
 	}
@@ -181,16 +181,16 @@ func (s *socket) call(ctx context.Context, method string, params []byte) ([]byte
 	}
 }
 
-func (s *socket) expect() (string, chan *rpc.Response) {
+func (s *socket) expect() (string, chan *wire.Response) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
 	id := strconv.Itoa(s.lastID)
-	s.waiting[id] = make(chan *rpc.Response, 1)
+	s.waiting[id] = make(chan *wire.Response, 1)
 	return id, s.waiting[id]
 }
 
-func (s *socket) forget(id string) chan *rpc.Response {
+func (s *socket) forget(id string) chan *wire.Response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	waiter := s.waiting[id]

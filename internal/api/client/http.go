@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -40,7 +40,7 @@ func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	var response rpc.Response
+	var response wire.Response
 	if json.Unmarshal(body, &response, schema.Lenient) != nil || response.Type != "res" {
 		return nil, statusError(p.endpoint.Host, answer.StatusCode)
 	}

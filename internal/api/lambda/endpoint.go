@@ -8,6 +8,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
@@ -33,7 +34,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e.log.Error("cannot load the tokens and the key", "error", err)
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = w.Write(rpc.AppendError(nil, rpc.UnknownID, rpc.Unavailable("the function cannot load its secrets; see its log")))
+		_, _ = w.Write(wire.AppendError(nil, wire.UnknownID, wire.Unavailable("the function cannot load its secrets; see its log")))
 		return
 	}
 	e.handler.ServeHTTP(w, r)

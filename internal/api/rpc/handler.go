@@ -1,3 +1,4 @@
+// Package rpc answers OpenClaw's request frames, whatever transport brought them.
 package rpc
 
 import (
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -73,13 +75,13 @@ func NewHandler(config Config) (*Handler, error) {
 func (h *Handler) Methods() []string { return slices.Sorted(maps.Keys(h.methods)) }
 
 // Authenticate returns the scopes that a token grants. It logs and counts a refusal.
-func (h *Handler) Authenticate(ctx context.Context, token string) ([]Scope, *Error) {
+func (h *Handler) Authenticate(ctx context.Context, token string) ([]wire.Scope, *wire.Error) {
 	if scopes := h.grants.scopesOf(token); scopes != nil {
 		return scopes, nil
 	}
-	refusal := unauthorized("the token is not one that this server accepts", DetailTokenMismatch, "token_mismatch")
+	refusal := unauthorized("the token is not one that this server accepts", wire.DetailTokenMismatch, "token_mismatch")
 	if token == "" {
-		refusal = unauthorized("the request has no token", DetailTokenMissing, "token_missing")
+		refusal = unauthorized("the request has no token", wire.DetailTokenMissing, "token_missing")
 	}
 	h.badTokens.Warn("reason", refusal.DetailCode())
 	h.observer.End(ctx, MethodUnknown, telemetry.OutcomeUnauthorized, 0)
@@ -87,16 +89,16 @@ func (h *Handler) Authenticate(ctx context.Context, token string) ([]Scope, *Err
 }
 
 // Busy logs and counts a request that a transport has no room for, and returns its error.
-func (h *Handler) Busy(ctx context.Context) *Error {
+func (h *Handler) Busy(ctx context.Context) *wire.Error {
 	h.overloads.Warn()
 	h.observer.End(ctx, MethodUnknown, telemetry.OutcomeBusy, 0)
-	return Unavailable("the server is busy; try again shortly")
+	return wire.Unavailable("the server is busy; try again shortly")
 }
 
 // Handle appends the answer to a frame to dst. A traceparent in the frame wins over the one given.
-func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope, traceparent string) ([]byte, telemetry.Outcome) {
+func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []wire.Scope, traceparent string) ([]byte, telemetry.Outcome) {
 	started := time.Now()
-	request, failure := ParseRequest(frame)
+	request, failure := wire.ParseRequest(frame)
 	name := MethodUnknown
 	if h.methods[request.Method] != nil {
 		name = request.Method
@@ -108,31 +110,31 @@ func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []Scope,
 	}
 	outcome := telemetry.OutcomeOK
 	if failure != nil {
-		answer, outcome = AppendError(dst, request.ID, failure), failure.outcome()
+		answer, outcome = wire.AppendError(dst, request.ID, failure), outcomeOf(failure)
 	}
 	h.observer.End(ctx, name, outcome, time.Since(started))
 	return answer, outcome
 }
 
-func (h *Handler) call(ctx context.Context, dst []byte, request Request, scopes []Scope) (answer []byte, failure *Error) {
+func (h *Handler) call(ctx context.Context, dst []byte, request wire.Request, scopes []wire.Scope) (answer []byte, failure *wire.Error) {
 	name := request.Method
 	method := h.methods[name]
 	if method == nil {
-		return nil, Invalid("unknown method: " + strings.ToValidUTF8(name[:min(len(name), maxEchoBytes)], ""))
+		return nil, wire.Invalid("unknown method: " + strings.ToValidUTF8(name[:min(len(name), maxEchoBytes)], ""))
 	}
-	if needed := ScopeOf(name); !slices.Contains(scopes, needed) {
+	if needed := wire.ScopeOf(name); !slices.Contains(scopes, needed) {
 		h.missingScopes.Warn("method", name, "scope", string(needed))
 		return nil, missingScope(needed)
 	}
 	defer func() {
 		if value := recover(); value != nil {
 			h.panics.Warn("method", name, "panic", describePanic(value), "stack", callers())
-			failure = &Error{Code: CodeUnavailable, Message: "internal error; see the server's log"}
+			failure = &wire.Error{Code: wire.CodeUnavailable, Message: "internal error; see the server's log"}
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	answer, err := method(ctx, openResult(dst, request.ID), request.Params)
+	answer, err := method(ctx, wire.OpenResult(dst, request.ID), request.Params)
 	if err == nil {
 		answer, err = Flush(ctx, answer)
 	}
@@ -142,12 +144,12 @@ func (h *Handler) call(ctx context.Context, dst []byte, request Request, scopes 
 	return append(answer, '}'), nil
 }
 
-func (h *Handler) errorOf(method string, err error) *Error {
-	if failure, ok := errors.AsType[*Error](err); ok {
+func (h *Handler) errorOf(method string, err error) *wire.Error {
+	if failure, ok := errors.AsType[*wire.Error](err); ok {
 		return failure
 	}
 	if _, ok := errors.AsType[*schema.FieldError](err); ok {
-		return Invalid("invalid " + method + " params: " + err.Error())
+		return wire.Invalid("invalid " + method + " params: " + err.Error())
 	}
 	message := telemetry.Describe(err)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -156,10 +158,21 @@ func (h *Handler) errorOf(method string, err error) *Error {
 	if !errors.Is(err, context.Canceled) {
 		h.failures.Warn("method", method, "error", message)
 	}
-	return Unavailable(message)
+	return wire.Unavailable(message)
 }
 
 type unobserved struct{}
 
 func (unobserved) Begin(ctx context.Context, _, _ string) context.Context        { return ctx }
 func (unobserved) End(context.Context, string, telemetry.Outcome, time.Duration) {}
+
+func outcomeOf(e *wire.Error) telemetry.Outcome {
+	switch e.Code {
+	case wire.CodeInvalidRequest:
+		return telemetry.OutcomeInvalid
+	case wire.CodeForbidden:
+		return telemetry.OutcomeForbidden
+	default:
+		return telemetry.OutcomeUnavailable
+	}
+}

@@ -14,13 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
 
 var (
-	reader   = []rpc.Scope{rpc.ScopeRead}
-	recorder = []rpc.Scope{rpc.ScopeRecord}
+	reader   = []wire.Scope{wire.ScopeRead}
+	recorder = []wire.Scope{wire.ScopeRecord}
 )
 
 func failing(err error) rpc.Method {
@@ -37,7 +38,7 @@ func newHandler(t testing.TB) (*rpc.Handler, *bytes.Buffer) {
 		Methods: map[string]rpc.Method{
 			schema.MethodList:   rpc.Typed(func(_ context.Context, params schema.ListParams) (schema.ListParams, error) { return params, nil }),
 			schema.MethodRecord: empty,
-			"refusing":          failing(fmt.Errorf("wrapped: %w", &rpc.Error{Code: "NOT_PAIRED", Message: "pair first"})),
+			"refusing":          failing(fmt.Errorf("wrapped: %w", &wire.Error{Code: "NOT_PAIRED", Message: "pair first"})),
 			"failing":           failing(fmt.Errorf("get log/7: %w", &fs.PathError{Op: "open", Path: "/private/log/7", Err: errors.New("bad disk")})),
 			"panicking":         func(context.Context, []byte, []byte) ([]byte, error) { panic("private") },
 		},
@@ -57,7 +58,7 @@ func TestHandle(t *testing.T) {
 	}
 	for _, test := range []struct {
 		method, params string
-		scopes         []rpc.Scope
+		scopes         []wire.Scope
 		outcome        telemetry.Outcome
 		answer         string
 	}{
@@ -74,7 +75,7 @@ func TestHandle(t *testing.T) {
 		{"panicking", ``, reader, telemetry.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"internal error; see the server's log"}`},
 	} {
 		for range 3 {
-			answer, outcome := handler.Handle(t.Context(), []byte("kept"), rpc.AppendRequest(nil, "7", test.method, []byte(test.params)), test.scopes, "")
+			answer, outcome := handler.Handle(t.Context(), []byte("kept"), wire.AppendRequest(nil, "7", test.method, []byte(test.params)), test.scopes, "")
 			assert.Equal(t, `kept{"type":"res","id":"7","ok":`+test.answer+`}`, string(answer))
 			assert.Equal(t, test.outcome, outcome, test.answer)
 		}
@@ -88,12 +89,12 @@ func TestHandle(t *testing.T) {
 
 func TestTokens(t *testing.T) {
 	handler, _ := newHandler(t)
-	for token, want := range map[string][]rpc.Scope{"old": reader, "new": reader, "write": recorder, "both": {rpc.ScopeRead, rpc.ScopeRecord}} {
+	for token, want := range map[string][]wire.Scope{"old": reader, "new": reader, "write": recorder, "both": {wire.ScopeRead, wire.ScopeRecord}} {
 		scopes, refusal := handler.Authenticate(t.Context(), token)
 		assert.Nil(t, refusal, token)
 		assert.Equal(t, want, scopes, token)
 	}
-	for token, code := range map[string]string{"": rpc.DetailTokenMissing, "ol": rpc.DetailTokenMismatch, "OLD": rpc.DetailTokenMismatch} {
+	for token, code := range map[string]string{"": wire.DetailTokenMissing, "ol": wire.DetailTokenMismatch, "OLD": wire.DetailTokenMismatch} {
 		scopes, refusal := handler.Authenticate(t.Context(), token)
 		require.NotNil(t, refusal, token)
 		assert.Equal(t, code, refusal.DetailCode())
@@ -107,7 +108,7 @@ func TestTokens(t *testing.T) {
 
 func BenchmarkHandle(b *testing.B) {
 	handler, _ := newHandler(b)
-	frame := rpc.AppendRequest(nil, "2:c565b89e-0d5d-4b3d-92ff-01ce6ae22d63", schema.MethodRecord, []byte(`{"agentId":"main","limit":100}`))
+	frame := wire.AppendRequest(nil, "2:c565b89e-0d5d-4b3d-92ff-01ce6ae22d63", schema.MethodRecord, []byte(`{"agentId":"main","limit":100}`))
 	var answer []byte
 	b.ReportAllocs()
 	for b.Loop() {

@@ -14,9 +14,9 @@ import (
 // Method appends its answer, as JSON, to dst. Params is empty when the request has none.
 // Both slices are reused after the call, so a method keeps neither. One whose answer can be long calls [Flush] as it goes.
 //
-// A [*schema.FieldError] becomes INVALID_REQUEST and an [*Error] is sent as it is.
+// A [*schema.FieldError] becomes INVALID_REQUEST and an [*wire.Error] is sent as it is.
 // Any other error is logged and sent as retryable UNAVAILABLE, so its text must hold no secret.
-type Method func(ctx context.Context, dst, params []byte) ([]byte, error)
+type Method = func(ctx context.Context, dst, params []byte) ([]byte, error)
 
 type paramsOf[P any] interface {
 	*P

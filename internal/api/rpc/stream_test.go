@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -19,7 +20,7 @@ import (
 func callOnly(ctx context.Context, t *testing.T, method rpc.Method) (string, telemetry.Outcome) {
 	handler, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Read: []string{"read"}}, Methods: map[string]rpc.Method{"only": method}})
 	require.NoError(t, err)
-	answer, outcome := handler.Handle(ctx, nil, rpc.AppendRequest(nil, "1", "only", []byte("{}")), []rpc.Scope{rpc.ScopeOf("only")}, "")
+	answer, outcome := handler.Handle(ctx, nil, wire.AppendRequest(nil, "1", "only", []byte("{}")), []wire.Scope{wire.ScopeOf("only")}, "")
 	return string(answer), outcome
 }
 

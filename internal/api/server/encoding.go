@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 )
 
 var (
@@ -17,7 +17,7 @@ var (
 
 // readBody takes in a request's frame. The size limit holds both before and after decompression.
 func (e *exchange) readBody(r *http.Request) error {
-	if r.ContentLength > rpc.MaxFrameBytes {
+	if r.ContentLength > wire.MaxFrameBytes {
 		return errTooLarge
 	}
 	switch strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ",")) {
@@ -54,7 +54,7 @@ type sentBody struct {
 
 func (b *sentBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
-	if b.size += n; b.size > rpc.MaxFrameBytes {
+	if b.size += n; b.size > wire.MaxFrameBytes {
 		err = errTooLarge
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 )
 
 func gzipped(t testing.TB, text string) string {
@@ -47,9 +48,9 @@ func TestContentEncodings(t *testing.T) {
 		"its other name":  {"X-Gzip", packed, 200, `"payload":2`},
 		"two members":     {"gzip", gzipped(t, call[:9]) + gzipped(t, call[9:]), 200, `"payload":2`},
 		"identity":        {"identity", call, 200, `"payload":2`},
-		"at the limit":    {"gzip", gzipped(t, frameOfSize(rpc.MaxFrameBytes)), 200, `"ok":true`},
-		"past the limit":  {"gzip", gzipped(t, frameOfSize(rpc.MaxFrameBytes+1)), 413, "larger than"},
-		"endless padding": {"gzip", strings.Repeat(nothing, 1+rpc.MaxFrameBytes/len(nothing)), 413, "larger than"},
+		"at the limit":    {"gzip", gzipped(t, frameOfSize(wire.MaxFrameBytes)), 200, `"ok":true`},
+		"past the limit":  {"gzip", gzipped(t, frameOfSize(wire.MaxFrameBytes+1)), 413, "larger than"},
+		"endless padding": {"gzip", strings.Repeat(nothing, 1+wire.MaxFrameBytes/len(nothing)), 413, "larger than"},
 		"plain text":      {"gzip", call, 400, "not valid gzip"},
 		"empty":           {"gzip", "", 400, "not valid gzip"},
 		"cut":             {"gzip", packed[:len(packed)-3], 400, "not valid gzip"},

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
@@ -57,7 +58,7 @@ func (e *exchange) read(body io.Reader) error {
 		e.request = e.request[:len(e.request)+n]
 		full := len(e.request) == cap(e.request)
 		switch {
-		case len(e.request) > rpc.MaxFrameBytes:
+		case len(e.request) > wire.MaxFrameBytes:
 			return errTooLarge
 		case err != nil && !errors.Is(err, io.EOF):
 			return err
@@ -73,8 +74,8 @@ func (e *exchange) read(body io.Reader) error {
 
 func (e *exchange) grow() bool {
 	size := int64(2 * len(e.request))
-	if size >= rpc.MaxFrameBytes {
-		size = rpc.MaxFrameBytes + 1 // the extra byte shows a frame to be too large
+	if size >= wire.MaxFrameBytes {
+		size = wire.MaxFrameBytes + 1 // the extra byte shows a frame to be too large
 	}
 	if !e.capacity.largeBytes.TryAcquire(size - e.reserved) {
 		return false
@@ -91,12 +92,12 @@ type replier interface {
 }
 
 // serve runs the call and sends its answer. After an error the connection must be closed.
-func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []rpc.Scope, traceparent string, reply replier) error {
+func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []wire.Scope, traceparent string, reply replier) error {
 	var pieces io.WriteCloser
 	streaming := rpc.WithStream(ctx, func(piece []byte) (err error) {
 		if pieces == nil {
 			if !e.startSending(piece) {
-				return rpc.Unavailable("the server is busy sending large answers; try again shortly, or ask for less")
+				return wire.Unavailable("the server is busy sending large answers; try again shortly, or ask for less")
 			}
 			pieces, err = reply.inPieces()
 		}

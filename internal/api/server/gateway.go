@@ -13,7 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
@@ -39,7 +39,7 @@ type socket struct {
 	*gateway
 	ws     *websocket.Conn
 	conn   net.Conn
-	scopes []rpc.Scope
+	scopes []wire.Scope
 	// silence counts the ticks since the last request or pong.
 	silence atomic.Int32
 	// arriving holds the start of a frame that is still being read, and so takes room that others could use.
@@ -118,7 +118,7 @@ func (s *socket) serveRequest(ctx context.Context) error {
 	}
 	s.arriving.Store(nil)
 	if errors.Is(err, errTooLarge) {
-		s.close(websocket.StatusMessageTooBig, rpc.TooLarge().Message)
+		s.close(websocket.StatusMessageTooBig, wire.TooLarge().Message)
 	}
 	if err != nil {
 		return err
@@ -150,12 +150,12 @@ func (s *socket) inPieces() (io.WriteCloser, error) {
 // turnAway refuses the request that starts with the given bytes.
 func (s *socket) turnAway(ctx context.Context, start []byte) error {
 	refusal := s.config.RPC.Busy(ctx)
-	request, _ := rpc.ParseRequest(start)
-	if request.ID == rpc.UnknownID { // the client would wait for ever for an answer with its id
+	request, _ := wire.ParseRequest(start)
+	if request.ID == wire.UnknownID { // the client would wait for ever for an answer with its id
 		s.close(websocket.StatusTryAgainLater, refusal.Message)
 		return errBusy
 	}
-	return s.ws.Write(ctx, websocket.MessageText, rpc.AppendError(nil, request.ID, refusal))
+	return s.ws.Write(ctx, websocket.MessageText, wire.AppendError(nil, request.ID, refusal))
 }
 
 // beat sends ticks and pings. It returns when the client is too slow to send or to read, or silent for too long.
@@ -177,7 +177,7 @@ func (s *socket) beat(ctx context.Context) {
 }
 
 func (s *socket) tick(ctx context.Context, seq int, now time.Time) error {
-	event := fmt.Appendf(nil, `{"type":"event","event":%q,"payload":{"ts":%d},"seq":%d}`, rpc.EventTick, now.UnixMilli(), seq)
+	event := fmt.Appendf(nil, `{"type":"event","event":%q,"payload":{"ts":%d},"seq":%d}`, wire.EventTick, now.UnixMilli(), seq)
 	writing, cancel := context.WithTimeout(ctx, s.limits.transfer)
 	defer cancel()
 	if err := s.ws.Write(writing, websocket.MessageText, event); err != nil {

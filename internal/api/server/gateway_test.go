@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -67,7 +68,7 @@ func TestRefusedHandshakes(t *testing.T) {
 		p := r.dial()
 		refusal := p.call(test.frame).Error
 		require.NotNil(t, refusal, test.frame)
-		assert.Equal(t, rpc.CodeInvalidRequest, refusal.Code)
+		assert.Equal(t, wire.CodeInvalidRequest, refusal.Code)
 		assert.Contains(t, refusal.Message, test.message)
 		assert.Equal(t, test.detail, refusal.DetailCode())
 		assert.Equal(t, test.closing, p.closed(), test.frame)
@@ -115,10 +116,10 @@ func TestFrameLimits(t *testing.T) {
 	assert.Equal(t, websocket.StatusMessageTooBig, p.closed())
 
 	p = r.connected()
-	for _, size := range []int{smallBytes - 1, smallBytes, smallBytes + 1, rpc.MaxFrameBytes} {
+	for _, size := range []int{smallBytes - 1, smallBytes, smallBytes + 1, wire.MaxFrameBytes} {
 		assert.Equal(t, strconv.Itoa(size-len(frame("size", "0"))+1), string(p.call(frameOfSize(size)).Payload))
 	}
-	p.send(frameOfSize(rpc.MaxFrameBytes + 1))
+	p.send(frameOfSize(wire.MaxFrameBytes + 1))
 	assert.Equal(t, websocket.StatusMessageTooBig, p.closed())
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -22,7 +22,7 @@ type hello struct {
 		Version string `json:"version"`
 		ConnID  string `json:"connId"`
 	} `json:"server"`
-	Features rpc.Features `json:"features"`
+	Features wire.Features `json:"features"`
 	// The protocol requires a snapshot of a gateway's state. A ledger has none.
 	Snapshot struct {
 		Presence     []struct{} `json:"presence"`
@@ -34,8 +34,8 @@ type hello struct {
 		UptimeMs int64 `json:"uptimeMs"`
 	} `json:"snapshot"`
 	Auth struct {
-		Role   string      `json:"role"`
-		Scopes []rpc.Scope `json:"scopes"`
+		Role   string       `json:"role"`
+		Scopes []wire.Scope `json:"scopes"`
 	} `json:"auth"`
 	Policy struct {
 		MaxPayload       int   `json:"maxPayload"`
@@ -50,7 +50,7 @@ func (s *socket) greet(ctx context.Context) bool {
 	defer cancel()
 	s.ws.SetReadLimit(maxConnectBytes)
 	challenge := fmt.Appendf(nil, `{"type":"event","event":%q,"payload":{"nonce":%q,"ts":%d}}`,
-		rpc.EventChallenge, rand.Text(), time.Now().UnixMilli())
+		wire.EventChallenge, rand.Text(), time.Now().UnixMilli())
 	if s.ws.Write(ctx, websocket.MessageText, challenge) != nil {
 		return false
 	}
@@ -58,44 +58,44 @@ func (s *socket) greet(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	request, refusal := rpc.ParseRequest(frame)
+	request, refusal := wire.ParseRequest(frame)
 	if refusal == nil {
 		s.scopes, refusal = s.admit(ctx, request)
 	}
 	if refusal != nil {
-		_ = s.ws.Write(ctx, websocket.MessageText, rpc.AppendError(nil, request.ID, refusal))
+		_ = s.ws.Write(ctx, websocket.MessageText, wire.AppendError(nil, request.ID, refusal))
 		s.close(closingFor(refusal))
 		return false
 	}
-	s.ws.SetReadLimit(rpc.MaxFrameBytes)
+	s.ws.SetReadLimit(wire.MaxFrameBytes)
 	payload, err := json.Marshal(s.hello())
-	return err == nil && s.ws.Write(ctx, websocket.MessageText, rpc.AppendResult(nil, request.ID, payload)) == nil
+	return err == nil && s.ws.Write(ctx, websocket.MessageText, wire.AppendResult(nil, request.ID, payload)) == nil
 }
 
 // admit returns the scopes that the client both asked for and may have.
-func (g *gateway) admit(ctx context.Context, request rpc.Request) ([]rpc.Scope, *rpc.Error) {
-	if request.Method != rpc.MethodConnect {
-		return nil, rpc.Invalid("invalid handshake: the first request must be connect")
+func (g *gateway) admit(ctx context.Context, request wire.Request) ([]wire.Scope, *wire.Error) {
+	if request.Method != wire.MethodConnect {
+		return nil, wire.Invalid("invalid handshake: the first request must be connect")
 	}
-	var params rpc.ConnectParams
+	var params wire.ConnectParams
 	if err := json.Unmarshal(request.Params, &params, schema.Lenient); err != nil {
-		return nil, rpc.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
+		return nil, wire.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
 	}
-	if params.MinProtocol > rpc.Protocol || params.MaxProtocol < rpc.Protocol {
-		refusal := rpc.Invalid(fmt.Sprintf("protocol mismatch: this server speaks version %d", rpc.Protocol))
+	if params.MinProtocol > wire.Protocol || params.MaxProtocol < wire.Protocol {
+		refusal := wire.Invalid(fmt.Sprintf("protocol mismatch: this server speaks version %d", wire.Protocol))
 		refusal.Details = fmt.Appendf(nil, `{"code":%q,"clientMinProtocol":%d,"clientMaxProtocol":%d,"expectedProtocol":%d}`,
-			rpc.DetailProtocolMismatch, params.MinProtocol, params.MaxProtocol, rpc.Protocol)
+			wire.DetailProtocolMismatch, params.MinProtocol, params.MaxProtocol, wire.Protocol)
 		return nil, refusal
 	}
 	granted, refusal := g.config.RPC.Authenticate(ctx, params.Auth.Token)
-	return slices.DeleteFunc(granted, func(scope rpc.Scope) bool { return !slices.Contains(params.Scopes, scope) }), refusal
+	return slices.DeleteFunc(granted, func(scope wire.Scope) bool { return !slices.Contains(params.Scopes, scope) }), refusal
 }
 
-func closingFor(refusal *rpc.Error) (websocket.StatusCode, string) {
+func closingFor(refusal *wire.Error) (websocket.StatusCode, string) {
 	switch refusal.DetailCode() {
-	case rpc.DetailProtocolMismatch:
+	case wire.DetailProtocolMismatch:
 		return websocket.StatusProtocolError, refusal.Message
-	case rpc.DetailTokenMismatch, rpc.DetailTokenMissing:
+	case wire.DetailTokenMismatch, wire.DetailTokenMissing:
 		return websocket.StatusPolicyViolation, refusal.Message
 	default: // the message may be longer than a close frame can hold
 		return websocket.StatusPolicyViolation, "invalid handshake"
@@ -103,12 +103,12 @@ func closingFor(refusal *rpc.Error) (websocket.StatusCode, string) {
 }
 
 func (s *socket) hello() hello {
-	h := hello{Type: "hello-ok", Protocol: rpc.Protocol}
+	h := hello{Type: "hello-ok", Protocol: wire.Protocol}
 	h.Server.Version, h.Server.ConnID = cmp.Or(s.config.Version, "auditlake"), rand.Text()
-	h.Features = rpc.Features{Methods: s.config.RPC.Methods(), Events: []string{rpc.EventChallenge, rpc.EventTick}}
+	h.Features = wire.Features{Methods: s.config.RPC.Methods(), Events: []string{wire.EventChallenge, wire.EventTick}}
 	h.Snapshot.UptimeMs = time.Since(s.started).Milliseconds()
-	h.Auth.Role, h.Auth.Scopes = rpc.RoleOperator, s.scopes
-	h.Policy.MaxPayload, h.Policy.MaxBufferedBytes = rpc.MaxFrameBytes, rpc.MaxFrameBytes
+	h.Auth.Role, h.Auth.Scopes = wire.RoleOperator, s.scopes
+	h.Policy.MaxPayload, h.Policy.MaxBufferedBytes = wire.MaxFrameBytes, wire.MaxFrameBytes
 	h.Policy.TickIntervalMs = s.limits.tick.Milliseconds()
 	return h
 }

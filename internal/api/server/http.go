@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
@@ -74,7 +75,7 @@ type postHandler struct {
 func (h postHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
-		turnAway(w, http.StatusMethodNotAllowed, rpc.Invalid("send request frames with POST"))
+		turnAway(w, http.StatusMethodNotAllowed, wire.Invalid("send request frames with POST"))
 		return
 	}
 	scopes, refusal := h.rpc.Authenticate(r.Context(), bearerToken(r))
@@ -92,16 +93,16 @@ func (h postHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case errors.Is(err, errEncoding):
 		w.Header().Set("Accept-Encoding", "gzip")
-		turnAway(w, http.StatusUnsupportedMediaType, rpc.Invalid(err.Error()))
+		turnAway(w, http.StatusUnsupportedMediaType, wire.Invalid(err.Error()))
 	case errors.Is(err, errNotGzip):
-		turnAway(w, http.StatusBadRequest, rpc.Invalid(err.Error()))
+		turnAway(w, http.StatusBadRequest, wire.Invalid(err.Error()))
 	case errors.Is(err, errTooLarge):
-		turnAway(w, http.StatusRequestEntityTooLarge, rpc.TooLarge())
+		turnAway(w, http.StatusRequestEntityTooLarge, wire.TooLarge())
 	case errors.Is(err, errBusy):
 		w.Header().Set("Retry-After", "1")
 		turnAway(w, http.StatusTooManyRequests, h.rpc.Busy(r.Context()))
 	default:
-		turnAway(w, http.StatusRequestTimeout, rpc.Unavailable("the request's body did not arrive whole"))
+		turnAway(w, http.StatusRequestTimeout, wire.Unavailable("the request's body did not arrive whole"))
 	}
 }
 
@@ -127,9 +128,9 @@ func statusOf(outcome telemetry.Outcome) int {
 }
 
 // turnAway answers a request whose body is unread. On a connection that stays open, net/http would first wait for it.
-func turnAway(w http.ResponseWriter, status int, refusal *rpc.Error) {
+func turnAway(w http.ResponseWriter, status int, refusal *wire.Error) {
 	w.Header().Set("Connection", "close")
-	respond(w, status, rpc.AppendError(nil, rpc.UnknownID, refusal))
+	respond(w, status, wire.AppendError(nil, wire.UnknownID, refusal))
 }
 
 func respond(w http.ResponseWriter, status int, frame []byte) {

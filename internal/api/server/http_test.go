@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -41,18 +41,18 @@ func TestPostStatuses(t *testing.T) {
 	for _, test := range []struct {
 		token, frame string
 		status       int
-		code         rpc.Code
+		code         wire.Code
 	}{
 		{"read", frame("size", "{}"), 200, ""},
 		{"write", frame(schema.MethodRecord, "{}"), 200, ""},
-		{"read", frameOfSize(rpc.MaxFrameBytes), 200, ""},
-		{"read", "{", 400, rpc.CodeInvalidRequest},
-		{"read", frame("nothing", "{}"), 400, rpc.CodeInvalidRequest},
-		{"", frame("size", "{}"), 401, rpc.CodeInvalidRequest},
-		{"wrong", frame("size", "{}"), 401, rpc.CodeInvalidRequest},
-		{"write", frame("size", "{}"), 403, rpc.CodeForbidden},
-		{"read", frame(schema.MethodRecord, "{}"), 403, rpc.CodeForbidden},
-		{"read", frame("fill", "{}"), 503, rpc.CodeUnavailable},
+		{"read", frameOfSize(wire.MaxFrameBytes), 200, ""},
+		{"read", "{", 400, wire.CodeInvalidRequest},
+		{"read", frame("nothing", "{}"), 400, wire.CodeInvalidRequest},
+		{"", frame("size", "{}"), 401, wire.CodeInvalidRequest},
+		{"wrong", frame("size", "{}"), 401, wire.CodeInvalidRequest},
+		{"write", frame("size", "{}"), 403, wire.CodeForbidden},
+		{"read", frame(schema.MethodRecord, "{}"), 403, wire.CodeForbidden},
+		{"read", frame("fill", "{}"), 503, wire.CodeUnavailable},
 	} {
 		reply := r.post(test.token, test.frame)
 		assert.Equal(t, test.status, reply.status, "%s", reply.body)
@@ -61,7 +61,7 @@ func TestPostStatuses(t *testing.T) {
 			assert.Equal(t, test.code, response.Error.Code)
 		}
 	}
-	unsized := io.MultiReader(strings.NewReader(frameOfSize(rpc.MaxFrameBytes + 1)))
+	unsized := io.MultiReader(strings.NewReader(frameOfSize(wire.MaxFrameBytes + 1)))
 	assert.Equal(t, 413, r.send(http.MethodPost, "/rpc", "read", unsized).status)
 
 	preflight := r.send(http.MethodOptions, "/rpc", "", nil)

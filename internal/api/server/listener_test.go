@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 )
 
 func TestPortInUse(t *testing.T) {
@@ -76,7 +76,7 @@ func TestRequestsPastTheRoomAreRefusedAsRetryable(t *testing.T) {
 
 			refused := other.call(frame("size", test.params))
 			assert.Equal(t, "1", refused.ID)
-			assert.Equal(t, rpc.Unavailable("the server is busy; try again shortly"), refused.Error)
+			assert.Equal(t, wire.Unavailable("the server is busy; try again shortly"), refused.Error)
 			assert.Equal(t, http.StatusTooManyRequests, r.post("read", frame("size", test.params)).status)
 			idLast.send(`{"params":` + large + `,"type":"req","id":"1","method":"size"}`)
 			assert.Equal(t, websocket.StatusTryAgainLater, idLast.closed())

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -104,7 +105,7 @@ func (r *rig) hold(ctx context.Context, dst, _ []byte) ([]byte, error) {
 }
 
 func frame(method, params string) string {
-	return string(rpc.AppendRequest(nil, "1", method, []byte(params)))
+	return string(wire.AppendRequest(nil, "1", method, []byte(params)))
 }
 
 // frameOfSize returns a call of size that is n bytes long.
@@ -112,7 +113,7 @@ func frameOfSize(n int) string {
 	return frame("size", `"`+filler[:n-len(frame("size", `""`))]+`"`)
 }
 
-func decode(t testing.TB, data []byte) (response rpc.Response) {
+func decode(t testing.TB, data []byte) (response wire.Response) {
 	require.NoError(t, json.Unmarshal(data, &response), "%s", data)
 	return response
 }
@@ -152,7 +153,7 @@ type peer struct {
 	*websocket.Conn
 	t         testing.TB
 	ctx       context.Context
-	challenge rpc.Response
+	challenge wire.Response
 }
 
 func (r *rig) dial() *peer {
@@ -182,13 +183,13 @@ func (p *peer) send(frame string) {
 	require.NoError(p.t, p.Write(p.ctx, websocket.MessageText, []byte(frame)))
 }
 
-func (p *peer) next() rpc.Response {
+func (p *peer) next() wire.Response {
 	_, data, err := p.Read(p.ctx)
 	require.NoError(p.t, err)
 	return decode(p.t, data)
 }
 
-func (p *peer) call(frame string) rpc.Response {
+func (p *peer) call(frame string) wire.Response {
 	p.send(frame)
 	for {
 		if response := p.next(); response.Type == "res" {

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/api/client"
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -81,7 +81,7 @@ func (g *gateway) answer(frame []byte) []byte {
 	}
 	methods, _ := json.Marshal(g.advertised)
 	payload := fmt.Appendf(nil, `{"type":"hello-ok","protocol":4,"features":{"methods":%s}}`, methods)
-	if request.Method != rpc.MethodConnect {
+	if request.Method != wire.MethodConnect {
 		g.calls++
 		payload, _ = json.Marshal(g.list(request.Params, request.Method == schema.MethodLegacyList))
 	}
@@ -222,7 +222,7 @@ func TestOutagesOfAGatewayAndOfItsStoreAreWaitedOut(t *testing.T) {
 func TestAGatewayThatRefusesOrMakesNoSenseIsAnError(t *testing.T) {
 	for want, spoil := range map[string]func(*gateway){
 		"token mismatch": func(g *gateway) {
-			g.refusals[rpc.MethodConnect] = `{"code":"INVALID_REQUEST","message":"token mismatch"}`
+			g.refusals[wire.MethodConnect] = `{"code":"INVALID_REQUEST","message":"token mismatch"}`
 		},
 		"operator.admin": func(g *gateway) {
 			g.refusals[schema.MethodList] = `{"code":"FORBIDDEN","message":"missing scope: operator.admin"}`

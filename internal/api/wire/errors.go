@@ -1,12 +1,10 @@
-package rpc
+package wire
 
 import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/auditlake/auditlake/internal/telemetry"
 )
 
 // Code is the class of an [Error].
@@ -64,26 +62,4 @@ func Unavailable(message string) *Error {
 // TooLarge is the error for a frame of more than [MaxFrameBytes].
 func TooLarge() *Error {
 	return Invalid(fmt.Sprintf("the request is larger than %d MiB; send smaller batches", MaxFrameBytes>>20))
-}
-
-func missingScope(scope Scope) *Error {
-	details := fmt.Appendf(nil, `{"code":%q,"missingScope":%[2]q,"requiredScopes":[%[2]q]}`, DetailMissingScope, scope)
-	return &Error{Code: CodeForbidden, Message: "missing scope: " + string(scope), Details: details}
-}
-
-func unauthorized(message, code, reason string) *Error {
-	details := fmt.Appendf(nil, `{"code":%q,"authReason":%q,"canRetryWithDeviceToken":false,`+
-		`"recommendedNextStep":"update_auth_credentials"}`, code, reason)
-	return &Error{Code: CodeInvalidRequest, Message: "unauthorized: " + message, Details: details}
-}
-
-func (e *Error) outcome() telemetry.Outcome {
-	switch e.Code {
-	case CodeInvalidRequest:
-		return telemetry.OutcomeInvalid
-	case CodeForbidden:
-		return telemetry.OutcomeForbidden
-	default:
-		return telemetry.OutcomeUnavailable
-	}
 }

@@ -1,5 +1,5 @@
-// Package rpc answers OpenClaw's request frames, whatever transport brought them.
-package rpc
+// Package wire holds what servers and clients share of OpenClaw's protocol: frames, errors, scopes and the handshake.
+package wire
 
 import (
 	"bytes"
@@ -129,7 +129,7 @@ func AppendRequest(dst []byte, id, method string, params []byte) []byte {
 
 // AppendResult appends the frame that answers a request with the given JSON.
 func AppendResult(dst []byte, id string, payload []byte) []byte {
-	return append(append(openResult(dst, id), payload...), '}')
+	return append(append(OpenResult(dst, id), payload...), '}')
 }
 
 // AppendError appends the frame that refuses a request.
@@ -138,7 +138,8 @@ func AppendError(dst []byte, id string, failure *Error) []byte {
 	return append(append(append(openResponse(dst, id), `,"ok":false,"error":`...), encoded...), '}')
 }
 
-func openResult(dst []byte, id string) []byte {
+// OpenResult appends such a frame up to its payload, which a closing brace must follow.
+func OpenResult(dst []byte, id string) []byte {
 	return append(openResponse(dst, id), `,"ok":true,"payload":`...)
 }
 

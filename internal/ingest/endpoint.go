@@ -1,31 +1,34 @@
-package client
+package ingest
 
 import (
 	"context"
 	"errors"
 	"slices"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
-	"github.com/auditlake/auditlake/internal/ingest"
+	"github.com/auditlake/auditlake/internal/api/client"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
 // maxCallBytes leaves room in a frame for all but the records.
-const maxCallBytes = rpc.MaxFrameBytes - 16<<10
+const maxCallBytes = wire.MaxFrameBytes - 16<<10
 
-// AppendFrom makes the client an [ingest.Sink]: it sends the inputs in order, in as few calls of audit.record
+// Endpoint is a running auditlake as a [Sink].
+type Endpoint struct{ *client.Client }
+
+// AppendFrom sends the inputs in order, in as few calls of audit.record
 // as their limits allow. It sends only their fields, so whatever else a file holds stays on this machine.
-func (c *Client) AppendFrom(ctx context.Context, origin string, inputs ...writer.Input) (result writer.Result, err error) {
+func (c Endpoint) AppendFrom(ctx context.Context, origin string, inputs ...writer.Input) (result writer.Result, err error) {
 	var (
 		records []byte
 		indexes []int
 	)
 	send := func() error {
 		defer func() { records, indexes = records[:0], indexes[:0] }()
-		var answer ingest.Answer
+		var answer Answer
 		records[0] = '[' // in place of the first comma
-		if err := c.Call(ctx, schema.MethodRecord, ingest.CallParams{Origin: origin, Records: append(records, ']')}, &answer); err != nil {
+		if err := c.Call(ctx, schema.MethodRecord, CallParams{Origin: origin, Records: append(records, ']')}, &answer); err != nil {
 			return err
 		}
 		result.Add(answer.Counts.Counts)
@@ -40,7 +43,7 @@ func (c *Client) AppendFrom(ctx context.Context, origin string, inputs ...writer
 		return nil
 	}
 	for i := 0; i < len(inputs) && err == nil; i++ {
-		text, invalid := ingest.Encode(inputs[i])
+		text, invalid := Encode(inputs[i])
 		if len(text) >= maxCallBytes {
 			invalid = errors.New("the record is too large to send")
 		}
@@ -48,7 +51,7 @@ func (c *Client) AppendFrom(ctx context.Context, origin string, inputs ...writer
 			result.Rejected = append(result.Rejected, writer.Rejection{Index: i, Err: invalid})
 			continue
 		}
-		if len(records)+len(text) > maxCallBytes || len(indexes) == ingest.MaxCallRecords {
+		if len(records)+len(text) > maxCallBytes || len(indexes) == MaxCallRecords {
 			err = send()
 		}
 		records, indexes = append(append(records, ','), text...), append(indexes, i)

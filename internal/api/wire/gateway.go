@@ -1,4 +1,4 @@
-package rpc
+package wire
 
 // Protocol is the version of OpenClaw's Gateway protocol that auditlake speaks.
 const Protocol = 4

@@ -1,4 +1,4 @@
-package rpc_test
+package wire_test
 
 import (
 	"strings"
@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/schema"
 )
 
 func nested(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
 
-var goodFrames = map[string]rpc.Request{
+var goodFrames = map[string]wire.Request{
 	`{"type":"req","id":"1","method":"m"}`:                                  {ID: "1", Method: "m"},
 	`{"type":"req","id":"1","method":"m","params":null}`:                    {ID: "1", Method: "m", Params: []byte("null")},
 	`{"type":"req","id":"\u0022","method":"m","traceparent":"t"}`:           {ID: `"`, Method: "m", Traceparent: "t"},
@@ -45,14 +45,14 @@ var badFrames = []struct{ frame, id, problem string }{
 
 func TestParseRequest(t *testing.T) {
 	for frame, want := range goodFrames {
-		got, failure := rpc.ParseRequest([]byte(frame))
+		got, failure := wire.ParseRequest([]byte(frame))
 		assert.Nil(t, failure, frame)
 		assert.Equal(t, want, got, frame)
 	}
 	for _, bad := range badFrames {
-		got, failure := rpc.ParseRequest([]byte(bad.frame))
+		got, failure := wire.ParseRequest([]byte(bad.frame))
 		require.NotNil(t, failure, bad.frame)
-		assert.Equal(t, rpc.CodeInvalidRequest, failure.Code, bad.frame)
+		assert.Equal(t, wire.CodeInvalidRequest, failure.Code, bad.frame)
 		assert.Contains(t, failure.Message, bad.problem, bad.frame)
 		assert.Equal(t, bad.id, got.ID, bad.frame)
 	}
@@ -67,11 +67,11 @@ func FuzzParseRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		frame := []byte(text)
-		request, failure := rpc.ParseRequest(frame)
+		request, failure := wire.ParseRequest(frame)
 		require.Equal(t, text, string(frame), "the frame is left as it was")
 		require.NotEmpty(t, request.ID)
 		if failure != nil {
-			answer := jsontext.Value(rpc.AppendError(nil, request.ID, failure))
+			answer := jsontext.Value(wire.AppendError(nil, request.ID, failure))
 			require.True(t, answer.IsValid())
 			require.Less(t, len(answer), 4096)
 			return
@@ -84,7 +84,7 @@ func FuzzParseRequest(f *testing.F) {
 		require.NoError(t, json.Unmarshal(frame, &plain, schema.Lenient))
 		require.Equal(t, []string{plain.ID, plain.Method, string(plain.Params)}, []string{request.ID, request.Method, string(request.Params)})
 
-		again, failure := rpc.ParseRequest(rpc.AppendRequest(nil, request.ID, request.Method, request.Params))
+		again, failure := wire.ParseRequest(wire.AppendRequest(nil, request.ID, request.Method, request.Params))
 		require.Nil(t, failure)
 		request.Traceparent = ""
 		require.Equal(t, request, again)
