@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -80,4 +81,21 @@ func (v *View) ClosedDays() Days {
 // Outdated returns the published files of an older format. They lack the newer columns, row groups and filters.
 func (v *View) Outdated() Parts {
 	return v.catalog.Files.Where(func(p *Part) bool { return p.Published() && !p.isCurrent() })
+}
+
+// Upgrade rewrites such a file. Format 1 left some finishes without a duration, which they now take from a start in the same file.
+func (e *Edit) Upgrade(ctx context.Context, p *Part) error {
+	before, err := e.ledger.Records(ctx, p)
+	if err != nil {
+		return e.GoAround(p, err)
+	}
+	after := slices.Clone(before)
+	starts := match(slices.DeleteFunc(slices.Clone(before), func(r *schema.Record) bool { return !isStart(r) && !isFinish(r) }))
+	for i, r := range after {
+		if start := starts[r]; start != nil && r.DurationMs == nil {
+			after[i] = new(*r)
+			after[i].Pair(&schema.Record{Event: schema.Event{DurationMs: pairingOf(r, start).DurationMs}})
+		}
+	}
+	return e.Revise(ctx, p, before, after)
 }

@@ -156,11 +156,7 @@ func (m *maintenance) upgradeFiles(ctx context.Context, v *ledger.View) error {
 	}
 	edit, first := v.NewEdit(m.pass), parallel.Batches(outdated, upgradeRows, func(p *ledger.Part) int { return max(p.Rows, upgradeRows/1000) })[0]
 	if err := parallel.Each(ctx, parallel.Workers(), first, func(ctx context.Context, _ int, p *ledger.Part) error {
-		records, err := m.Records(ctx, p)
-		if err != nil {
-			return edit.GoAround(p, err)
-		}
-		return edit.Revise(ctx, p, records, records)
+		return edit.Upgrade(ctx, p)
 	}); err != nil || edit.IsEmpty() {
 		return err
 	}

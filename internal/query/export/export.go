@@ -2,6 +2,7 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -44,32 +45,38 @@ func (e *Export) Run(ctx context.Context) error {
 	defer cancel()
 	// The next batch is read while this one is written.
 	batches, written := make(chan Batch), make(chan error, 1)
-	after, readErr := position.Sequence, error(nil)
+	position.Sequence = position.Output.resumeAfter(position.Sequence, e.Output)
+	from, readErr := position.position, error(nil)
 	go func() {
 		written <- e.write(position, batches, &readErr)
 		cancel()
 	}()
-	readErr = e.read(ctx, filters, after, batches)
+	readErr = e.read(ctx, filters, from, batches)
 	close(batches)
 	return <-written
 }
 
-func (e *Export) read(ctx context.Context, filters schema.Filters, after int64, batches chan<- Batch) error {
+func (e *Export) read(ctx context.Context, filters schema.Filters, from position, batches chan<- Batch) error {
+	last := Batch{Through: from.Sequence, hidden: from.Hidden}
 	emit := func(batch Batch) {
 		if ctx.Err() != nil {
 			return // once a batch is dropped, no later one may move the position
 		}
 		select {
 		case batches <- batch:
-			after = batch.Through
 		case <-ctx.Done():
 		}
 	}
 	look := func() error {
-		if err := e.Source(ctx, filters, after, emit); ctx.Err() == nil {
-			return err
+		err := e.Source(ctx, filters, last.Through, func(b Batch) {
+			b.hidden = noteHidden(last.hidden, last.Through, b)
+			last = b
+			emit(b)
+		})
+		if err == nil {
+			last.hidden, err = e.readRestored(ctx, filters, last.hidden, last, emit)
 		}
-		return ctx.Err()
+		return cmp.Or(ctx.Err(), err)
 	}
 	if e.Poll == 0 {
 		return look()
@@ -97,6 +104,11 @@ func (e *Export) write(position *positionFile, batches <-chan Batch, readErr *er
 		if err != nil {
 			return err
 		}
+		if mark.Inode != position.Output.Inode || mark.Size < position.Output.Size {
+			mark.Begins = position.Sequence
+		} else {
+			mark.Begins = position.Output.Begins
+		}
 		return position.save(through, mark)
 	}
 	for last = range batches {
@@ -122,7 +134,7 @@ func (e *Export) write(position *positionFile, batches <-chan Batch, readErr *er
 		if err := out.write(last.Events); err != nil {
 			return err
 		}
-		if e.Format != FormatParquet {
+		if position.Hidden = last.hidden; e.Format != FormatParquet {
 			if err := commit(last.Through); err != nil {
 				return err
 			}

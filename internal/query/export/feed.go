@@ -25,7 +25,29 @@ type fileMark struct {
 	Size   int64  `json:"size"`
 	// Tail is a hash of the bytes just before Size, since a file can be truncated and an inode reused.
 	Tail uint64 `json:"tail,string"`
+	// Head is a hash of its first bytes, and Begins a sequence before its first event.
+	Head   uint64 `json:"head,string,omitzero"`
+	Begins int64  `json:"begins,omitzero"`
 }
+
+// resumeAfter goes back to the file's beginning if its end has been cut off since the mark. The events that it still has are not written again.
+func (m fileMark) resumeAfter(sequence int64, output string) int64 {
+	if info, err := os.Stat(output); err != nil || inode(info) != m.Inode || info.Size() >= m.Size {
+		return sequence
+	}
+	file, err := os.Open(output) //nolint:gosec // the user has named it
+	if err != nil {
+		return sequence
+	}
+	defer file.Close()
+	if headHash(file, m.Size) == m.Head {
+		return min(sequence, m.Begins)
+	}
+	return sequence
+}
+
+// headHash covers the start of the first event of a file of some size, and not its end, which may be what was cut.
+func headHash(file *os.File, size int64) uint64 { return tailHash(file, min(size-size/4, 1024)) }
 
 // feed is an output file that the export owns.
 //
@@ -177,7 +199,7 @@ func (f *feed) sync(caughtUp bool) (fileMark, error) {
 	if err != nil {
 		return f.mark, err
 	}
-	f.mark, f.dirty = fileMark{f.path, f.format.name, inode(info), info.Size(), tailHash(f.file, info.Size())}, false
+	f.mark, f.dirty = fileMark{f.path, f.format.name, inode(info), info.Size(), tailHash(f.file, info.Size()), headHash(f.file, info.Size()), 0}, false
 	return f.mark, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/query/export"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
@@ -341,4 +342,35 @@ func FuzzAFeedHasEveryEventWhateverFollowsItsMark(f *testing.F) {
 		require.True(t, begins && ends && strings.HasPrefix(tail, kept))
 		require.True(t, kept == "" || strings.HasSuffix(kept, "\n"))
 	})
+}
+
+func TestAFileThatIsCutAfterItsPositionWasSavedGetsItsEventsAgain(t *testing.T) {
+	for _, format := range lineFormats {
+		f := newFeed(t, format)
+		for _, lost := range []int{30, 900} {
+			f.add(12)
+			f.run()
+			want := f.whole()
+			require.NoError(t, os.Truncate(f.Output, int64(len(want)-lost)))
+			f.run()
+			require.Equal(t, want, read(t, f.Output))
+		}
+	}
+}
+
+func TestAFeedComesBackForEventsThatWereOnlyHidden(t *testing.T) {
+	f := newFeed(t, export.FormatJSONLines)
+	keep := func(d time.Duration) {
+		require.NoError(t, f.sample.SetRetention(t.Context(), retention.PolicyChange{Retention: d, MayShorten: true}))
+		f.run()
+	}
+	f.sample.Commit(f.sample.Runs(2, 20*day)...)
+	f.run()
+	f.sample.Commit(f.sample.Runs(10, 20*day)...)
+	keep(3 * day)
+	f.add(2)
+	keep(9 * day)
+	keep(30 * day)
+	f.run()
+	require.ElementsMatch(t, strings.Split(f.whole(), "\n"), strings.Split(read(t, f.Output), "\n"))
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,6 +27,7 @@ type position struct {
 	Filters string `json:"filters,omitzero"`
 	// After is the start of the range as the first run worked it out.
 	After  schema.Millis `json:"after,omitzero"`
+	Hidden []hidden      `json:"hidden,omitempty"`
 	Output fileMark      `json:"output,omitzero"`
 }
 
@@ -158,7 +160,7 @@ func (p *positionFile) bindLedger(b Batch) error {
 
 // save replaces the file in one step. A crash may bring the old one back, which skips nothing.
 func (p *positionFile) save(sequence int64, output fileMark) error {
-	if p.Sequence, p.Output = sequence, output; p.path == "" || p.position == p.saved {
+	if p.Sequence, p.Output = sequence, output; p.path == "" || reflect.DeepEqual(p.position, p.saved) {
 		return nil
 	}
 	file, err := os.Create(p.path + nextSuffix)

@@ -23,6 +23,12 @@ type Batch struct {
 	Through int64
 	// Gone counts the events after the source's starting point that no longer exist. Only its first batch says so.
 	Gone int64
+	// Cutoff is the time before which events have expired, if the source knows. Hides says that it may have passed over some that are not deleted yet.
+	Cutoff schema.Millis
+	Hides  bool
+
+	// hidden is what the position is to remember of those.
+	hidden []hidden
 }
 
 // Source passes on the matches after a sequence, up to the newest that there is when it is called. Unless it fails, there is a batch.
@@ -47,7 +53,12 @@ func FromLedger(engine *query.Engine) Source {
 					}
 				}
 				batch.Ledger = schema.LedgerState{ID: v.ID, Head: v.Heads[schema.Activity]}
-				batch.Events, batch.Through, err = nextWindow(ctx, engine, v, q, head)
+				if batch.Events, batch.Through, err = nextWindow(ctx, engine, v, q, head); err != nil {
+					return err
+				}
+				batch.Cutoff = v.Cutoff()
+				expired, err := v.Parts(ctx, schema.Activity, ledger.Scope{To: batch.Cutoff - 1, First: q.Above + 1, Last: batch.Through})
+				batch.Hides = len(expired) > 0
 				return err
 			}); err != nil {
 				return err
