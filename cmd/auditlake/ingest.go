@@ -80,7 +80,8 @@ func ingestSources(command *cobra.Command, paths []string) (sources []ingest.Sou
 			sources = append(sources, ingest.Source{Name: "stdin", Open: func() (io.ReadCloser, error) { return io.NopCloser(command.InOrStdin()), nil }})
 			continue
 		}
-		if info, err := os.Stat(path); err != nil {
+		info, err := os.Stat(path)
+		if err != nil {
 			if slip := address.CheckPath(path); slip != nil {
 				return nil, misuse(path + " " + slip.Error())
 			}
@@ -88,7 +89,7 @@ func ingestSources(command *cobra.Command, paths []string) (sources []ingest.Sou
 		} else if info.IsDir() {
 			return nil, misuse(path + " is a folder: give the files in it")
 		}
-		sources = append(sources, ingest.Source{Name: path, Open: func() (io.ReadCloser, error) {
+		sources = append(sources, ingest.Source{Name: path, Rereadable: info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/"), Open: func() (io.ReadCloser, error) {
 			return os.Open(path) //nolint:gosec // the user names the file
 		}})
 	}

@@ -58,8 +58,8 @@ func (l *Loader) Progress() (read, handled int64) { return l.read.Load(), l.hand
 func (l *Loader) Load(ctx context.Context, sources ...Source) (summary Summary, err error) {
 	stages, ctx := errgroup.WithContext(ctx)
 	decoding := make(chan *chunk, 2*min(runtime.GOMAXPROCS(0), maxDecoders))
+	b := &batcher{full: make(chan batch), dropped: droppedNames{}, sorted: inOrder(ctx, sources)}
 	go l.cut(ctx, sources, decoding) // not waited for, as it may be stuck on a pipe
-	b := &batcher{full: make(chan batch), dropped: droppedNames{}}
 	stages.Go(func() error { return b.run(ctx, decoding) })
 	stages.Go(func() error {
 		for next := range b.full {
@@ -91,7 +91,9 @@ type batch struct {
 
 // batcher puts decoded records into batches, in the order in which they are to be stored.
 type batcher struct {
+	// The spool sorts exported events, unless they are sorted.
 	spool   spool
+	sorted  bool
 	filling batch
 	// aged fires when the batch that is filling is old. It is nil while that is empty.
 	aged    <-chan time.Time
@@ -126,7 +128,7 @@ func (b *batcher) take(ctx context.Context, c *chunk) (err error) {
 	}
 	for i := 0; i < len(c.items) && err == nil; i++ {
 		it := c.items[i]
-		if event, isExported := it.input.(*writer.Exported); isExported {
+		if event, isExported := it.input.(*writer.Exported); isExported && !b.sorted {
 			err = b.spool.add(event, it.place)
 			continue
 		}

@@ -51,7 +51,7 @@ func load(t testing.TB, sink ingest.Sink, files ...string) (summary ingest.Summa
 	var sources []ingest.Source
 	for i, text := range files {
 		sources = append(sources, ingest.Source{
-			Name: string(rune('a' + i)), Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil },
+			Name: string(rune('a' + i)), Rereadable: true, Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil },
 		})
 	}
 	loader := ingest.Loader{Sink: sink, Report: func(f ingest.Fault) { faults = append(faults, fmt.Sprintf("%s:%d: %s", f.Source, f.Line, f.Error())) }}

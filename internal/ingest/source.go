@@ -17,6 +17,8 @@ import (
 type Source struct {
 	Name string
 	Open func() (io.ReadCloser, error)
+	// Rereadable says that it can be opened twice, as a file can and a pipe cannot.
+	Rereadable bool
 }
 
 // read hands the source's text to use, in UTF-8.

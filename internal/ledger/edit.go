@@ -176,9 +176,8 @@ func (e *Edit) stageRollups(ctx context.Context) (groups []Group, err error) {
 		groups = append(groups, Group{})
 	}
 	return groups, parallel.Each(ctx, parallel.Requests, days, func(ctx context.Context, i int, day schema.Day) error {
-		count := e.counts[day]
-		groups[i] = GroupOf(count.rollups)
-		groups[i].Through = count.through
-		return e.seal(ctx, count.rollups)
+		groups[i] = GroupOf(e.counts[day].rollups)
+		groups[i].Through = e.counts[day].through
+		return e.seal(ctx, e.counts[day].rollups)
 	})
 }

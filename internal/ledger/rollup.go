@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
+	"iter"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/auditlake/auditlake/schema"
@@ -24,18 +27,22 @@ func recount(added, removed []*schema.Record) []*schema.Record {
 	for _, r := range removed {
 		t.Add(r, -1)
 	}
-	return t.Rollups(0, t.Len())
+	return slices.Concat(slices.Collect(t.Rollups(math.MaxInt32))...)
 }
 
 // Tally adds up activity, or rollups, by period and by the columns of the rollups family.
 type Tally struct {
 	period  schema.Millis
 	columns []*schema.Column
-	// Each count has a key, which holds its period, bucket and texts.
-	places map[string]int32
-	keys   []string
-	counts []int64
-	key    []byte
+	counts  []count
+	places  map[string]int32
+	key     []byte
+}
+
+// count has a key that holds its period, bucket and texts.
+type count struct {
+	key     string
+	records int64
 }
 
 // NewTally returns a tally that does not tell apart the values of some columns.
@@ -54,26 +61,26 @@ func (t *Tally) Add(r *schema.Record, times int64) {
 	} else if r.DurationMs != nil {
 		bucket = schema.BucketOf(*r.DurationMs)
 	}
-	t.key = appendNumber(appendNumber(t.key[:0], int64(r.OccurredAt-r.OccurredAt%t.period)), bucket)
+	t.key = appendNumber(binary.BigEndian.AppendUint64(t.key[:0], uint64(r.OccurredAt-r.OccurredAt%t.period)), bucket) //nolint:gosec // no time is negative
 	for _, column := range t.columns {
 		t.key = appendText(t.key, column.Text(r))
 	}
 	place, known := t.places[string(t.key)]
 	if !known {
-		place = int32(len(t.keys)) //nolint:gosec // callers bound the number of counts
-		t.keys, t.counts = append(t.keys, string(t.key)), append(t.counts, 0)
-		t.places[t.keys[place]] = place
+		place = int32(len(t.counts)) //nolint:gosec // callers bound the number of counts
+		t.counts = append(t.counts, count{key: string(t.key)})
+		t.places[t.counts[place].key] = place
 	}
-	t.counts[place] += times
+	t.counts[place].records += times
 }
 
 // Len returns the number of counts.
-func (t *Tally) Len() int { return len(t.keys) }
+func (t *Tally) Len() int { return len(t.counts) }
 
 // Fingerprint is the same for any tallies that add up to the same counts, when theirs are added up too.
 func (t *Tally) Fingerprint(seed maphash.Seed) (sum uint64) {
-	for i, key := range t.keys {
-		sum += maphash.String(seed, key) * uint64(t.counts[i]) //nolint:gosec // it is meant to wrap
+	for _, c := range t.counts {
+		sum += maphash.String(seed, c.key) * uint64(c.records) //nolint:gosec // it is meant to wrap
 	}
 	return sum
 }
@@ -81,21 +88,30 @@ func (t *Tally) Fingerprint(seed maphash.Seed) (sum uint64) {
 // Reset removes every count.
 func (t *Tally) Reset() {
 	clear(t.places)
-	t.keys, t.counts = t.keys[:0], t.counts[:0]
+	t.counts = t.counts[:0]
 }
 
-// Rollups returns a range of the counts, in the order of their first records. It leaves out those that add up to nothing.
-func (t *Tally) Rollups(from, to int) (rollups []*schema.Record) {
-	records := make([]schema.Record, to-from)
-	for i, key := range t.keys[from:to] {
-		if t.counts[from+i] == 0 {
-			continue
+// Rollups yields the counts, so many at a time, in the order of their keys, in which they compress best. It leaves out those that add up to nothing.
+func (t *Tally) Rollups(atOnce int) iter.Seq[[]*schema.Record] {
+	return func(yield func([]*schema.Record) bool) {
+		counts := slices.DeleteFunc(slices.Clone(t.counts), func(c count) bool { return c.records == 0 })
+		slices.SortFunc(counts, func(a, b count) int { return strings.Compare(a.key, b.key) })
+		for chunk := range slices.Chunk(counts, atOnce) {
+			if !yield(t.recordsOf(chunk)) {
+				return
+			}
 		}
-		r := &records[i]
+	}
+}
+
+func (t *Tally) recordsOf(counts []count) (rollups []*schema.Record) {
+	records := make([]schema.Record, len(counts))
+	for i := range counts {
+		r, key := &records[i], counts[i].key
 		t.key = append(t.key[:0], key...)
-		at, read := binary.Varint(t.key)
-		bucket, more := binary.Varint(t.key[read:])
-		if r.Family, r.OccurredAt, r.Count, read = schema.Rollups, schema.Millis(at), new(t.counts[from+i]), read+more; bucket >= 0 {
+		bucket, read := binary.Varint(t.key[8:])
+		r.Family, r.OccurredAt, r.Count = schema.Rollups, schema.Millis(binary.BigEndian.Uint64(t.key)), &counts[i].records //nolint:gosec // Add wrote it
+		if read += 8; bucket >= 0 {
 			r.DurationBucket = new(bucket)
 		}
 		for _, column := range t.columns {

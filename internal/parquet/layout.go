@@ -54,7 +54,7 @@ func compact(columns []*schema.Column) layout {
 }
 
 // rising names the numbers that differ little from one row to the next.
-var rising = []string{"sequence", "source_sequence", "start_sequence", "erased_sequence"}
+var rising = []string{"sequence", "source_sequence", "start_sequence", "origin_sequence", "erased_sequence"}
 
 // lookedUp names the columns in which queries look for a value that few rows have.
 var lookedUp = []string{"run_id", "session_key", "session_id", "context_id", "execution_id", "tool_name"}

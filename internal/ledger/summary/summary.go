@@ -12,6 +12,8 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
+	"github.com/auditlake/auditlake/internal/parallel"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -35,6 +37,10 @@ var kinds = []kind{
 	{"agents by origin", day, []*schema.Column{tool}},
 	{"tools by origin", day, []*schema.Column{agent}},
 	everything,
+}
+
+func placeOf(name string) int {
+	return slices.IndexFunc(kinds, func(k kind) bool { return k.name == name })
 }
 
 func (k kind) of(summaries ledger.Parts) ledger.Parts {
@@ -88,17 +94,14 @@ func update(ctx context.Context, l *ledger.Ledger, edit *ledger.Edit, old, rollu
 		return p.Rows < ledger.FullRows/2 || len(days.Common(ledger.Days{{First: p.Oldest.Day(), Last: p.Newest.Day()}})) > 0
 	})
 	edit.Replace(old)
-	scope := ledger.Everything.Above(after)
-	return count(ctx, l, wanted, slices.Concat(old, rollups), scope, func(k kind, t *ledger.Tally) error {
-		for from := 0; from < t.Len(); from += 2 * ledger.FullRows {
-			if rows := t.Rollups(from, min(from+2*ledger.FullRows, t.Len())); len(rows) > 0 {
-				p := ledger.Describe(rows)
-				p.Partition, p.Summary = ledger.Partition{Family: schema.Summaries, Day: month}, k.name
-				if err := edit.Stage(ctx, p, rows); err != nil {
-					return err
-				}
-				edit.Replace(nil, p)
+	return count(ctx, l, wanted, slices.Concat(old, rollups), ledger.Everything.Above(after), func(k kind, t *ledger.Tally) error {
+		for rows := range t.Rollups(2 * ledger.FullRows) {
+			p := ledger.Describe(rows)
+			p.Partition, p.Summary = ledger.Partition{Family: schema.Summaries, Day: month}, k.name
+			if err := edit.Stage(ctx, p, rows); err != nil {
+				return err
 			}
+			edit.Replace(nil, p)
 		}
 		return nil
 	})
@@ -111,37 +114,42 @@ func count(ctx context.Context, l *ledger.Ledger, kinds []kind, parts ledger.Par
 	for i, k := range kinds {
 		tallies[i] = ledger.NewTally(k.period, k.without...)
 	}
-	var failure error
-	passOn := func(least int) {
-		for i, t := range tallies {
-			if t.Len() >= least {
-				failure = cmp.Or(failure, take(kinds[i], t))
-				t.Reset()
-			}
-		}
-	}
 	parts = slices.Clone(parts)
 	slices.SortStableFunc(parts, func(a, b *ledger.Part) int { return cmp.Compare(a.Oldest, b.Oldest) })
-	current := &ledger.Part{}
-	err := l.Scan(ctx, parts, func(p *ledger.Part, r *schema.Record) {
-		if p != current && p.Oldest.Day() != current.Oldest.Day() {
-			passOn(3 * ledger.FullRows / 2)
-		} else if p != current {
-			passOn(3 * ledger.FullRows)
+	batches := parallel.Batches(parts, ledger.FullRows, func(p *ledger.Part) int { return max(p.Rows, ledger.FullRows/parallel.Requests) })
+	for n, batch := range batches {
+		tables := make([]*parquet.Table, len(batch))
+		if err := parallel.Each(ctx, parallel.Requests, batch, func(ctx context.Context, i int, p *ledger.Part) (err error) {
+			tables[i], err = l.Read(ctx, p)
+			return err
+		}); err != nil {
+			return err
 		}
-		if current = p; r.Count == nil || p.Summary == "" && (r.Sequence < scope.First || r.Sequence > scope.Last) {
-			return
+		full := 3 * ledger.FullRows
+		if n == len(batches)-1 {
+			full = 1
+		} else if batches[n+1][0].Oldest.Day() != batch[len(batch)-1].Oldest.Day() {
+			full /= 2
 		}
-		for i, k := range kinds {
-			if p.Summary == "" || p.Summary == k.name {
-				tallies[i].Add(r, *r.Count)
+		if err := parallel.Each(ctx, 2, kinds, func(_ context.Context, i int, k kind) error {
+			var r schema.Record
+			for j, p := range batch {
+				for row := 0; (p.Summary == "" || p.Summary == k.name) && row < tables[j].Len(); row++ {
+					if tables[j].Row(row, &r); r.Count != nil && (p.Summary != "" || scope.First <= r.Sequence && r.Sequence <= scope.Last) {
+						tallies[i].Add(&r, *r.Count)
+					}
+				}
 			}
+			if tallies[i].Len() < full {
+				return nil
+			}
+			defer tallies[i].Reset()
+			return take(k, tallies[i])
+		}); err != nil {
+			return err
 		}
-	})
-	if err == nil {
-		passOn(1)
 	}
-	return cmp.Or(err, failure)
+	return nil
 }
 
 // Check counts a month's rollups again, and returns a [ledger.DamageError] if its summaries do not agree with them.
@@ -159,21 +167,21 @@ func Check(ctx context.Context, l *ledger.Ledger, v *ledger.View, summaries ledg
 	if err != nil {
 		return err
 	}
-	seed, balance := maphash.MakeSeed(), map[string]uint64{}
+	seed, balance := maphash.MakeSeed(), make([]uint64, len(kinds))
 	present := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return len(k.of(summaries)) == 0 })
 	for _, parts := range []ledger.Parts{rollups, summaries} {
-		for name, sum := range balance {
-			balance[name] = -sum
+		for i, sum := range balance {
+			balance[i] = -sum
 		}
 		if err := count(ctx, l, present, parts, scope, func(k kind, t *ledger.Tally) error {
-			balance[k.name] += t.Fingerprint(seed)
+			balance[placeOf(k.name)] += t.Fingerprint(seed)
 			return nil
 		}); err != nil {
 			return err
 		}
 	}
 	for _, p := range summaries {
-		if balance[p.Summary] != 0 {
+		if i := placeOf(p.Summary); i < 0 || balance[i] != 0 {
 			return ledger.Damaged(p.Key, errors.New("its kind of summary does not add up to its month's rollups"))
 		}
 	}
