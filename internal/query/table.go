@@ -44,8 +44,9 @@ type heldPart struct{ number, last int64 }
 const rowBits = 32
 
 // keyNames are the columns that a table can match. It holds a hash of each, as DuckDB compares numbers ten times as fast as texts.
+// The more selective come first, and all before the time, since DuckDB tries filters in the order of their columns.
 var keyNames = []string{
-	"origin", "kind", "status", "error_code", "agent_id", "session_key", "run_id", "tool_name", "direction", "channel", "context_id", "execution_id",
+	"execution_id", "context_id", "run_id", "session_key", "error_code", "tool_name", "channel", "agent_id", "origin", "status", "direction", "kind",
 }
 
 // seed is secret and new in each process, so that nobody can choose two values with the same 64 bits.
@@ -62,7 +63,11 @@ func newTables(memory *database, budget int64) map[schema.Family]*table {
 	tables := map[schema.Family]*table{}
 	for family, eighths := range map[schema.Family]int64{schema.Activity: 5, schema.Executions: 1, schema.Progress: 1, schema.Decisions: 1} {
 		t := &table{family: family, memory: memory, budget: budget / 8 * eighths, loading: semaphore.NewWeighted(1)}
-		t.keys = slices.DeleteFunc(slices.Clone(family.Columns()), func(c *schema.Column) bool { return !slices.Contains(keyNames, c.Name) })
+		for _, name := range keyNames {
+			if column := schema.ColumnNamed(name); slices.Contains(family.Columns(), column) {
+				t.keys = append(t.keys, column)
+			}
+		}
 		t.reach.Store(t.budget / rowBytes)
 		tables[family] = t
 	}
@@ -155,10 +160,10 @@ func (t *table) add(p *ledger.Part, rs *rows) error {
 	if len(t.records) == 0 {
 		var keys string
 		for _, column := range t.keys {
-			keys += ", " + column.Name + " BIGINT"
+			keys += column.Name + " BIGINT, "
 		}
 		t.held = map[ledger.Hash]heldPart{}
-		if err := t.exec("CREATE OR REPLACE TABLE %s (place BIGINT, sequence BIGINT, occurred_at TIMESTAMPTZ%s)", t.family, keys); err != nil {
+		if err := t.exec("CREATE OR REPLACE TABLE %s (%ssequence BIGINT, occurred_at TIMESTAMPTZ, place BIGINT)", t.family, keys); err != nil {
 			return err
 		}
 	}
@@ -181,11 +186,11 @@ func (t *table) insert(part int64, rs *rows) error {
 		for row := range chunk.Rows {
 			index := len(rs.ends) - 1 - first - row
 			rs.at(index).Read(&r)
-			chunk.Columns[0].SetInt(row, part<<rowBits+int64(index))
-			chunk.Columns[1].SetInt(row, r.Sequence)
-			chunk.Columns[2].SetInt(row, int64(r.OccurredAt))
 			for i, column := range t.keys {
-				chunk.Columns[3+i].SetInt(row, hashOf(column.Text(&r)))
+				chunk.Columns[i].SetInt(row, hashOf(column.Text(&r)))
+			}
+			for i, value := range []int64{r.Sequence, int64(r.OccurredAt), part<<rowBits + int64(index)} {
+				chunk.Columns[len(t.keys)+i].SetInt(row, value)
 			}
 		}
 	})
