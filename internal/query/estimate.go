@@ -18,6 +18,22 @@ func spanFor(wanted int, density float64) int64 {
 	return int64(min(1.2*float64(wanted+4)/density, schema.MaxSafeInteger))
 }
 
+// firstSpan goes by the conditions. But if most parts within a table's reach lack a value, it is rare, and one statement over all of them is quickest.
+func (e *Engine) firstSpan(ctx context.Context, v *ledger.View, q *Query, scope ledger.Scope, limit int) int64 {
+	span, t := spanFor(limit, q.density()), e.tables[q.Family]
+	if len(q.All) == 0 || !t.isWarm() {
+		return span
+	}
+	if scope.First = max(scope.First, v.Heads[q.Family]-t.reach.Load()+1); scope.Last-scope.First < span {
+		return span
+	}
+	parts, _ := v.Parts(ctx, q.Family, scope) // a step that needs them reports any error
+	if all := len(parts); 2*len(slices.DeleteFunc(parts, q.rulesOut)) < all {
+		return scope.Last - scope.First + 1
+	}
+	return span
+}
+
 // density guesses the share of rows that match.
 func (q *Query) density() float64 {
 	density := 1.0

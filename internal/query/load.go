@@ -17,6 +17,8 @@ import (
 // a part takes several times as long as scanning it, which a single command would not get back.
 const coldSteps = 4
 
+func (t *table) isWarm() bool { return t != nil && t.steps.Load() > coldSteps }
+
 // runOnTable runs as much of a step as is within the reach of the family's table, and returns that. It first loads what the table lacks.
 func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *[]Hit) (covered step, ran bool, err error) {
 	t := e.tables[q.Family]

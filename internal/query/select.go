@@ -21,13 +21,16 @@ func (e *Engine) Candidates(ctx context.Context, v *ledger.View, q Query) ([]*le
 
 func (q *Query) candidates(ctx context.Context, v *ledger.View, scope ledger.Scope) ([]*ledger.Part, error) {
 	parts, err := v.Parts(ctx, q.Family, scope)
-	return slices.DeleteFunc(parts, func(p *ledger.Part) bool {
-		possible := func(c schema.Condition) bool {
-			return slices.ContainsFunc(c.Values, func(value string) bool { return p.MayHold(c.Column, value) })
-		}
-		return p.Rows == 0 || slices.ContainsFunc(q.All, func(c schema.Condition) bool { return !possible(c) }) ||
-			len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible)
-	}), err
+	return slices.DeleteFunc(parts, q.rulesOut), err
+}
+
+// rulesOut reports whether a part's filter shows that it has no match.
+func (q *Query) rulesOut(p *ledger.Part) bool {
+	possible := func(c schema.Condition) bool {
+		return slices.ContainsFunc(c.Values, func(value string) bool { return p.MayHold(c.Column, value) })
+	}
+	return p.Rows == 0 || slices.ContainsFunc(q.All, func(c schema.Condition) bool { return !possible(c) }) ||
+		len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible)
 }
 
 // A step reads files of at most firstStepRows, so that a cold query fetches little that it does not need. That doubles with each step.
@@ -67,7 +70,7 @@ func (s step) bounds() ledger.Scope {
 func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, error) {
 	rest, limit := e.scope(v, &q), cmp.Or(q.Limit, math.MaxInt32)
 	var found []Hit
-	span := spanFor(limit, q.density())
+	span := e.firstSpan(ctx, v, &q, rest, limit)
 	top, err := q.top(ctx, v, rest, span)
 	for room := firstStepRows; err == nil && rest.First <= rest.Last && len(found) < limit; {
 		var s step
