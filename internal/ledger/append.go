@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -43,33 +41,43 @@ var ErrWrongKey = errors.New("the ledger's pseudonyms were made with another key
 
 // Append stores a batch in one commit, and returns each record's outcome once that is durable.
 // After an error the batch may or may not be stored, and it is safe to append another copy of it.
-func (l *Ledger) Append(ctx context.Context, batch Batch) (outcomes []Outcome, err error) {
+func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if err := l.boundExposure(ctx); err != nil {
 		return nil, err
 	}
 	for i := range batch.Records {
 		batch.Records[i].Trim()
 	}
-	own, v := &parcel{Batch: batch}, l.cached()
-	// The inbox makes do with a view that is a few commits behind.
-	if l.hasCompany() && (!l.crowded.Load() || !l.metCompanyWithin(time.Second)) {
-		before := v.Number
-		if v, err = l.View(ctx); err != nil {
-			return nil, err
-		} else if v.Number > before {
-			l.meetCompany()
+	crowded, err := l.isCrowded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !crowded {
+		if outcomes, err := l.commitParcels(ctx, &parcel{Batch: batch}, nil, racesPerTry); !errors.Is(err, errCrowded) {
+			return outcomes, err
 		}
 	}
-	if err = errCrowded; !l.hasCompany() || !l.crowded.Load() && v.crowd() <= 1 {
-		outcomes, err = l.commitParcels(ctx, own, nil, 2)
+	return l.appendByInbox(ctx, batch)
+}
+
+// racesPerTry is how many races for the log a writer loses before it leaves its batch to others.
+const racesPerTry = 2
+
+// isCrowded reports whether other writers are so many that a race is not worth entering. Where there are any, it first catches up with them.
+func (l *Ledger) isCrowded(ctx context.Context) (bool, error) {
+	if !l.hasCompany() {
+		return false, nil
+	} else if l.sharing.Load() && l.metCompanyWithin(time.Second) {
+		return true, nil // the inbox makes do with a view that is a few commits behind
 	}
-	if errors.Is(err, errCrowded) {
-		outcomes, err = l.appendByInbox(ctx, own)
+	before := l.Latest()
+	v, err := l.View(ctx)
+	if err != nil {
+		return false, err
+	} else if v.Number > before.Number {
+		l.meetCompany()
 	}
-	if errors.Is(err, objstore.ErrDenied) && own.id != "" { // credentials that predate the inbox
-		return l.commitParcels(ctx, own, nil, math.MaxInt)
-	}
-	return outcomes, err
+	return l.sharing.Load() || v.crowd() > 1, nil
 }
 
 // commitParcels commits a writer's own batch with those of others, unless it loses so many races. It returns the outcomes of its own.
@@ -79,7 +87,7 @@ func (l *Ledger) commitParcels(ctx context.Context, own *parcel, others []*parce
 	after, err := l.commit(ctx, func(v *View) (_ *Commit, err error) {
 		if receipt, taken := v.Receipts[own.id]; taken {
 			outcomes, drafted = receipt.outcomes(len(own.Records)), nil
-			l.crowded.Store(true)
+			l.sharing.Store(true)
 			return nil, nil
 		} else if own.KeyID != "" && v.KeyID != "" && own.KeyID != v.KeyID {
 			return nil, ErrWrongKey
@@ -103,6 +111,12 @@ func (v *View) admit(own *parcel, others []*parcel) []*parcel {
 	admitted, keyID, rows, cutoff := []*parcel{own}, cmp.Or(v.KeyID, own.KeyID), len(own.Records), v.Cutoff()
 	for _, p := range others {
 		disputed := slices.ContainsFunc(p.Records, func(r schema.Record) bool { return (r.OccurredAt < cutoff) != (r.OccurredAt < p.cutoff) })
+		for name := range p.Positions {
+			disputed = disputed || p.movesFrom[name] != v.Positions[name] || slices.ContainsFunc(admitted, func(other *parcel) bool {
+				_, moves := other.Positions[name]
+				return moves
+			})
+		}
 		if v.awaits(p.id) && !disputed && (p.KeyID == "" || p.KeyID == cmp.Or(keyID, p.KeyID)) && rows <= MaxBatch {
 			admitted, keyID, rows = append(admitted, p), cmp.Or(keyID, p.KeyID), rows+len(p.Records)
 		}

@@ -103,7 +103,7 @@ func (l *Ledger) commitOnce(ctx context.Context, write draft, stale bool) (_ *Vi
 		return nil, err
 	}
 	defer l.committing.Release(1)
-	v := l.cached()
+	v := l.Latest()
 	if stale || v == nil || v.olderThan(reloadAfter) {
 		if v, err = l.View(ctx); err != nil {
 			return nil, err
@@ -141,7 +141,7 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 		}
 	}
 	c.finish()
-	data, err := c.Encode()
+	data, err := c.encode()
 	if err == nil && v.atRest() && !c.State.Resting {
 		err = l.markResumed(ctx, v)
 	}

@@ -40,7 +40,7 @@ func (v *View) logIsFull() bool {
 
 // CompactIfDue compacts the log if a commit of this process has made that due, and otherwise makes no request.
 func (l *Ledger) CompactIfDue(ctx context.Context) error {
-	due, v := l.compactionDue.Swap(0), l.cached()
+	due, v := l.compactionDue.Swap(0), l.Latest()
 	if due == 0 || v.Generation > due && !v.logIsFull() {
 		return nil
 	}
@@ -101,6 +101,12 @@ func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
 	open := parts.Where(func(p *Part) bool { return !p.Sealed() })
 	slices.SortFunc(open, func(a, b *Part) int { return cmp.Compare(a.First, b.First) })
 	seal := len(open) > 0 && e.dueToSeal(open)
+	if seal && !e.pass.Thorough { // late rows wait for a pass that may be able to do without another file
+		last, err := e.fileToExtend(ctx, Span{open[0].Partition, open[0].First, 0, open.Rows()})
+		if seal = last == nil; err != nil {
+			return err
+		}
+	}
 	from, rows := len(open), 0
 	for ; from > 0; from-- {
 		p := open[from-1]
@@ -168,12 +174,12 @@ func (e *Edit) merge(ctx context.Context, parts Parts, seal bool) error {
 	return e.Stage(ctx, merged, records)
 }
 
-// seal gives records their final file: a new one, or the last of a past day that has enough small files already.
+// seal gives records their final file: a new one, or the last of a past day that has enough small files already, if the pass may overwrite that.
 func (e *Edit) seal(ctx context.Context, records []*schema.Record) error {
 	last, err := e.fileToExtend(ctx, spanOf(records))
 	if err != nil {
 		return err
-	} else if last != nil {
+	} else if last != nil && e.pass.Release != nil {
 		if err := e.extend(ctx, last, records); !IsMendable(err) {
 			return err
 		}

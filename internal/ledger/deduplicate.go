@@ -64,7 +64,7 @@ func (w wanted) parts(ctx context.Context, v *View, family schema.Family, anyTim
 		return nil, err
 	}
 	far, err := searchable(ctx, v, family, anyTime)
-	parts := append(far, near.Where(func(p *Part) bool { return !slices.ContainsFunc(far, p.isSame) })...)
+	parts := slices.Concat(far, near.Where(func(p *Part) bool { return !slices.ContainsFunc(far, p.isSame) }))
 	return parts.Where(func(p *Part) bool { return w.mayBeIn(p, anyTime.Meets(p)) }), err
 }
 
@@ -77,22 +77,36 @@ type deduplicator struct {
 	byID *multimap[string]
 }
 
+// screen marks the records that must reach no object: those that have expired or been erased.
+func (f *finder) screen(ctx context.Context, v *View, records []schema.Record) (*deduplicator, error) {
+	d := &deduplicator{view: v, records: records, outcomes: make([]Outcome, len(records))}
+	cutoff, closed := v.Cutoff(), v.ClosedDays()
+	for i := range records {
+		if r := &records[i]; r.Family.Expires() && (r.OccurredAt < cutoff || closed.Has(r.OccurredAt.Day())) {
+			d.outcomes[i] = Expired
+		}
+	}
+	return d, d.markErased(ctx, f)
+}
+
 // deduplicate returns each record's outcome, and the records to store.
 func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Record) ([]Outcome, []*schema.Record, error) {
-	d := &deduplicator{v, records, make([]Outcome, len(records)), newMultimap[string](2*len(records), 2*len(records))}
-	cutoff, closed, families := v.Cutoff(), v.ClosedDays(), map[schema.Family]wanted{}
-	anyTime := map[schema.Family]Scope{}
+	d, err := f.screen(ctx, v, records)
+	if err != nil {
+		return nil, nil, err
+	}
+	d.byID = newMultimap[string](len(records), 2*len(records))
+	families, anyTime, recent := map[schema.Family]wanted{}, map[schema.Family]Scope{}, During(v.ledger.NowMillis().Add(-reach), Everything.To)
 	for i := range records {
 		r := &records[i]
-		if r.Family.Expires() && (r.OccurredAt < cutoff || closed.Has(r.OccurredAt.Day())) {
-			d.outcomes[i] = Expired
+		if d.outcomes[i] != Stored {
 			continue
 		}
 		if families[r.Family] == nil {
 			families[r.Family] = wanted{}
 		}
 		families[r.Family].add(xxhash.Sum64String(lookupKey(r)), around(r.OccurredAt))
-		if recent := During(v.ledger.NowMillis().Add(-reach), Everything.To); r.Family == schema.Executions {
+		if r.Family == schema.Executions {
 			anyTime[r.Family] = recent // an execution's id may have been taken on another day
 		} else if r.FormerID == "" || schema.IsUndated(r.EventID) { // its id does not fix its time
 			anyTime[r.Family] = recent.Above(v.Heads[r.Family] - recentRows)
@@ -115,9 +129,6 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 		if err != nil {
 			return nil, nil, err
 		}
-	}
-	if err := d.markErased(ctx, f); err != nil {
-		return nil, nil, err
 	}
 	fresh := make([]*schema.Record, 0, len(records))
 	for i := range records {

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -116,4 +117,49 @@ func TestACommitHoldsOnlyWhatItChangesOfTheOrigins(t *testing.T) {
 	assert.Equal(t, ledger.Origin{
 		Heads: map[schema.Family]int64{schema.Activity: 1}, LastRecordAt: recorded, HeardAt: r.NowMillis(), Rejected: 3, RejectedAt: r.NowMillis(),
 	}, v.Origins["gateway-1"])
+}
+
+// losing is a process whose commits meet a rival's so many times first.
+func losing(t *testing.T, r *ledgertest.Rig, races *int, intercept func(op objstore.Op, key string) error) *ledger.Ledger {
+	return ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, send func() error) error {
+		if op == objstore.OpCreate && strings.HasPrefix(key, layout.LogFolder) && *races > 0 {
+			*races--
+			ledgertest.AppendTo(t, r.Ledger, r.Event("rival", 0))
+		}
+		if err := intercept(op, key); err != nil {
+			return err
+		}
+		return send()
+	}), ledger.Options{Now: r.Now})
+}
+
+func TestTheInboxGetsNoErasedOrExpiredRecord(t *testing.T) {
+	r, races := ledgertest.New(t), 2
+	erased := r.Event("erased", 0)
+	r.Write(erased)
+	_, err := r.Erase(t.Context(), retention.Selection{RunIDs: []string{"erased"}}, "operator")
+	require.NoError(t, err)
+	l := losing(t, r, &races, func(objstore.Op, string) error { return nil })
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate, ledger.Stored, ledger.Expired}, ledgertest.AppendTo(t, l, erased, r.Event("new", 0), r.Event("expired", 40*day)))
+	waiting := string(r.Object(r.Keys(layout.InboxFolder)[0]))
+	assert.Contains(t, waiting, "session-of-new")
+	assert.NotRegexp(t, "session-of-e", waiting)
+}
+
+func TestABatchThatWasGivenUpMovesNoPositionBack(t *testing.T) {
+	r, races, failure := ledgertest.New(t), 2, errors.New("slow down")
+	l := losing(t, r, &races, func(op objstore.Op, key string) error {
+		if op == objstore.OpList && key == layout.InboxFolder {
+			return failure
+		}
+		return nil
+	})
+	move := func(to string) error {
+		_, err := l.Append(t.Context(), ledger.Batch{Positions: map[string]string{"follower": to}})
+		return err
+	}
+	require.ErrorIs(t, move("1"), failure)
+	races, failure = 2, nil
+	require.NoError(t, move("2"))
+	assert.Equal(t, "2", l.Latest().Positions["follower"])
 }

@@ -107,11 +107,13 @@ func TestLoadsInRandomOrderLeaveAFewFilesADay(t *testing.T) {
 				require.NoError(t, r.Publish(t.Context()))
 			}
 		}
-		assert.Empty(t, r.Faults(nil))
-		r.Tend()
-		assert.Len(t, r.Keys("activity/"), 4*3)
-		assert.Len(t, r.Keys("rollups/"), 4*3)
-		assert.Empty(t, r.Keys(layout.OpenFolder))
+		if mayOverwrite {
+			assert.Len(t, r.Keys("activity/"), 4*3)
+			assert.Len(t, r.Keys("rollups/"), 4*3)
+			assert.Empty(t, r.Keys(layout.OpenFolder))
+		} else {
+			assert.Len(t, r.Keys("activity/"), 4*10, "a gateway's credentials still publish every row")
+		}
 		assert.Len(t, r.Runs(), 200)
 		var counted int64
 		for _, rollup := range r.All(schema.Rollups) {

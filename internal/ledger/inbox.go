@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -30,12 +31,15 @@ type parcel struct {
 	id string
 	// cutoff is the time before which its own writer takes a record for expired.
 	cutoff schema.Millis
+	// movesFrom holds the values that its positions had then. A batch that was given up must not move them back.
+	movesFrom map[string]string
 }
 
 // parcelHeader is what the object of a parcel holds beside its rows.
 type parcelHeader struct {
 	KeyID     string            `json:"keyId,omitzero"`
 	Positions map[string]string `json:"positions,omitempty"`
+	MovesFrom map[string]string `json:"movesFrom,omitempty"`
 	Signs     map[string]Sign   `json:"signs,omitempty"`
 	FormerIDs []string          `json:"formerIds"`
 	Cutoff    schema.Millis     `json:"cutoff"`
@@ -86,7 +90,10 @@ func (v *View) crowd() float64 {
 }
 
 func (l *Ledger) deposit(ctx context.Context, v *View, p *parcel) error {
-	h := parcelHeader{KeyID: p.KeyID, Positions: p.Positions, Signs: p.Signs, Cutoff: v.Cutoff()}
+	h := parcelHeader{KeyID: p.KeyID, Positions: p.Positions, Signs: p.Signs, Cutoff: v.Cutoff(), MovesFrom: map[string]string{}}
+	for name := range p.Positions {
+		h.MovesFrom[name] = v.Positions[name]
+	}
 	records := make([]*schema.Record, len(p.Records))
 	for i := range records {
 		records[i], h.FormerIDs = &p.Records[i], append(h.FormerIDs, p.Records[i].FormerID)
@@ -106,7 +113,7 @@ func decodeParcel(id string, data []byte) *parcel {
 	if err != nil || json.Unmarshal([]byte(rows.Note), &h) != nil || len(h.FormerIDs) != rows.Len() {
 		return nil
 	}
-	p := &parcel{Batch{make([]schema.Record, rows.Len()), h.KeyID, h.Positions, h.Signs}, id, h.Cutoff}
+	p := &parcel{Batch{make([]schema.Record, rows.Len()), h.KeyID, h.Positions, h.Signs}, id, h.Cutoff, h.MovesFrom}
 	for i := range p.Records {
 		r := &p.Records[i]
 		if rows.Row(i, r); !r.Family.IsAudit() && r.Family != schema.Admin {
@@ -156,47 +163,35 @@ func (l *Ledger) collect(ctx context.Context, own *parcel, fetched map[string]*p
 	return parcels, err
 }
 
-// appendByInbox returns once a commit has taken in the batch: another writer's, or else its own.
-//
-// The collectors are drawn from those that have just arrived, whose own batches no earlier collector can have taken.
-// Those that wait collect only when no commit has come for a while.
-func (l *Ledger) appendByInbox(ctx context.Context, own *parcel) (outcomes []Outcome, err error) {
-	defer l.meetCompany()
-	fetched := map[string]*parcel{}
-	for odds, quiet, ahead := 0.0, 0, lookAhead; ; {
-		v := l.Latest()
-		if receipt, taken := v.Receipts[own.id]; taken {
-			l.crowded.Store(true)
-			return receipt.outcomes(len(own.Records)), nil
-		}
-		switch {
-		case own.id == "" || !v.awaits(own.id):
-			odds, err = collectorsPerCommit, l.deposit(ctx, v, own)
-		case chance()*v.crowd() < odds:
-			var others []*parcel
-			if others, err = l.collect(ctx, own, fetched); err == nil {
-				l.crowded.Store(len(others) > 0)
-				if outcomes, err = l.commitParcels(ctx, own, others, 2); err == nil {
-					return outcomes, nil
-				}
-			}
-			odds, quiet = 0, 0
-		default:
-			var found int
-			if found, err = l.poll(ctx, ahead); found == ahead && ahead > 1 {
-				ahead = min(2*ahead, inboxLife)
-			} else {
-				ahead = 1
-			}
-			if quiet++; found > 0 {
-				quiet = 0
-			}
-			odds = float64(max(0, quiet-patience)) / 4
-		}
-		if err != nil && !errors.Is(err, errCrowded) {
-			return nil, err
+// appendByInbox keeps the records that have expired or been erased out of the inbox.
+func (l *Ledger) appendByInbox(ctx context.Context, batch Batch) ([]Outcome, error) {
+	var screened *deduplicator
+	if _, err := l.commit(ctx, func(v *View) (_ *Commit, err error) {
+		screened, err = l.finder.screen(ctx, v, batch.Records)
+		return nil, err
+	}); err != nil {
+		return nil, err
+	}
+	own := &parcel{Batch: batch}
+	own.Records = nil
+	for i, r := range batch.Records {
+		if screened.outcomes[i] == Stored {
+			own.Records = append(own.Records, r)
 		}
 	}
+	rest, err := l.deliver(ctx, own)
+	if errors.Is(err, objstore.ErrDenied) { // these credentials may commit, but not write to the inbox
+		rest, err = l.commitParcels(ctx, own, nil, math.MaxInt)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i, outcome := range screened.outcomes {
+		if outcome == Stored {
+			screened.outcomes[i], rest = rest[0], rest[1:]
+		}
+	}
+	return screened.outcomes, nil
 }
 
 const (
@@ -205,6 +200,49 @@ const (
 	// patience is how many round trips a collector should need.
 	patience = 2
 )
+
+// deliver returns once a commit has taken in the batch: another writer's, or else its own.
+//
+// Collectors are drawn from the writers that have just arrived, whose batches no earlier collector
+// can have taken. Those that wait grow likelier to collect with each poll that finds no commit.
+func (l *Ledger) deliver(ctx context.Context, own *parcel) (outcomes []Outcome, err error) {
+	defer l.meetCompany()
+	fetched := map[string]*parcel{}
+	var collectors float64 // how many of a crowd in this writer's situation should collect now
+	emptyPolls, commitsPerPoll := 0, lookAhead
+	for err == nil || errors.Is(err, errCrowded) {
+		v := l.Latest()
+		if receipt, taken := v.Receipts[own.id]; taken {
+			l.sharing.Store(true)
+			return receipt.outcomes(len(own.Records)), nil
+		}
+		switch {
+		case own.id == "" || !v.awaits(own.id):
+			collectors, err = collectorsPerCommit, l.deposit(ctx, v, own)
+		case chance()*v.crowd() < collectors:
+			var others []*parcel
+			if others, err = l.collect(ctx, own, fetched); err == nil {
+				l.sharing.Store(len(others) > 0)
+				if outcomes, err = l.commitParcels(ctx, own, others, racesPerTry); err == nil {
+					return outcomes, nil
+				}
+			}
+			collectors, emptyPolls = 0, 0
+		default:
+			var found int
+			if found, err = l.poll(ctx, commitsPerPoll); found == commitsPerPoll && found > 1 { // it is still catching up
+				commitsPerPoll = min(2*found, inboxLife)
+			} else {
+				commitsPerPoll = 1
+			}
+			if emptyPolls++; found > 0 {
+				emptyPolls = 0
+			}
+			collectors = float64(max(0, emptyPolls-patience)) / 4
+		}
+	}
+	return nil, err
+}
 
 // chance returns a number from 0 up to 1.
 func chance() float64 {

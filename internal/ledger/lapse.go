@@ -27,7 +27,7 @@ func (v *View) IsExposed() bool { return v.exposedFor(maxExposure - distrustAfte
 
 // boundExposure does that in good time.
 func (l *Ledger) boundExposure(ctx context.Context) (err error) {
-	v := l.cached()
+	v := l.Latest()
 	if v == nil || v.olderThan(reloadAfter) {
 		if v, err = l.View(ctx); err != nil {
 			return err

@@ -16,7 +16,6 @@ import (
 
 	"github.com/auditlake/auditlake/internal/lru"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -29,8 +28,6 @@ const (
 	MaxFuture = day
 	// MaxBatch is the most records that a caller should put in one commit.
 	MaxBatch = 16_384
-	// ParallelRequests bounds the store requests of one operation.
-	ParallelRequests = parallel.Requests
 )
 
 // Options are the settings of one process.
@@ -66,8 +63,8 @@ type Ledger struct {
 	finder     *finder
 	// companyAt is when the process last met another writer's commit on the way to its own.
 	companyAt atomic.Int64
-	// crowded is true while its batches share their commits with those of others.
-	crowded atomic.Bool
+	// sharing is true while its batches share their commits with those of others.
+	sharing atomic.Bool
 
 	// compacting keeps a process from racing itself.
 	compacting *semaphore.Weighted

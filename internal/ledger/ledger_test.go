@@ -326,3 +326,16 @@ func TestWhatDesktopsLeaveIsNoFault(t *testing.T) {
 	r.Tend()
 	assert.Empty(t, r.Faults(nil))
 }
+
+func TestAFileThatIsPutBackIsLookedInAgain(t *testing.T) {
+	r := ledgertest.New(t)
+	first, second := r.Event("run", day), r.Event("run", day)
+	r.Write(first, second)
+	r.Tend()
+	key, l := r.Keys("activity/")[0], r.Open(ledger.Options{})
+	file := r.Object(key)
+	r.Remove(key)
+	ledgertest.AppendTo(t, l, first)
+	r.Tamper(key, file)
+	assert.Equal(t, []ledger.Outcome{ledger.Duplicate}, ledgertest.AppendTo(t, l, second))
+}

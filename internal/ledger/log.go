@@ -54,8 +54,12 @@ func (c *Commit) needsEarlierRows() bool {
 	return slices.ContainsFunc(c.State.Uncompacted, func(number int64) bool { return number < c.Link.Number })
 }
 
-// Encode returns the commit's object.
-func (c *Commit) Encode() ([]byte, error) {
+// Without returns the object of a compacted commit, less some of its rows. Its pairings go too, since they repeat values of rows.
+func (c *Commit) Without(gone func(*schema.Record) bool) ([]byte, error) {
+	return (&Commit{Records: slices.DeleteFunc(slices.Clone(c.Records), gone), header: c.header}).encode()
+}
+
+func (c *Commit) encode() ([]byte, error) {
 	return parquet.EncodeMixed(slices.Concat(c.Records, c.pairings), string(Marshal(c.header)))
 }
 

@@ -53,8 +53,9 @@ func (m *multimap[K]) get(key K) iter.Seq[int] {
 type indexedPart struct {
 	rows *multimap[uint64]
 	// row may use the scratch record, or return one that must not be changed.
-	row   func(i int, scratch *schema.Record) *schema.Record
-	bytes int
+	row     func(i int, scratch *schema.Record) *schema.Record
+	bytes   int
+	damaged bool
 }
 
 // finder finds the stored rows that bear on new records. It keeps the parts that it has used last.
@@ -149,7 +150,9 @@ func (f *finder) load(ctx context.Context, v *View, parts []*Part) ([]*indexedPa
 		return nil, err
 	}
 	for _, i := range absent {
-		if f.parts.Add(parts[i].Hash, indexed[i], indexed[i].bytes); !parts[i].Sealed() {
+		if indexed[i].damaged { // it may be put back
+			continue
+		} else if f.parts.Add(parts[i].Hash, indexed[i], indexed[i].bytes); !parts[i].Sealed() {
 			f.unsealed = append(f.unsealed, parts[i].Hash)
 		}
 	}
@@ -167,6 +170,7 @@ func indexPart(ctx context.Context, v *View, p *Part) (*indexedPart, error) {
 		} else if err := recordDespite(ctx, v, err); err != nil {
 			return nil, err
 		}
+		indexed.damaged = err != nil
 		indexed.row = func(i int, scratch *schema.Record) *schema.Record {
 			rows.Row(i, scratch)
 			return scratch

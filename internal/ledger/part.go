@@ -122,7 +122,7 @@ func indexOf(records []*schema.Record, sequence int64) int {
 	return i
 }
 
-// Sequences is a range that includes both its ends. The zero value holds no sequence.
+// Sequences is a range that includes both its ends.
 type Sequences struct {
 	First int64 `json:"first"`
 	Last  int64 `json:"last"`

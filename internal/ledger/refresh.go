@@ -49,7 +49,7 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 		return nil, err
 	}
 	defer l.refreshing.Release(1)
-	if v := l.cached(); l.refreshed > arrival && !reload && (l.unanswered != nil || !v.olderThan(distrustAfter)) {
+	if v := l.Latest(); l.refreshed > arrival && !reload && (l.unanswered != nil || !v.olderThan(distrustAfter)) {
 		return v, l.unanswered // a refresh that began after this call did has ended
 	}
 	number := l.refreshes.Add(1)
@@ -61,8 +61,8 @@ func (l *Ledger) refresh(ctx context.Context, reload bool) (*View, error) {
 }
 
 func (l *Ledger) fetchView(ctx context.Context, reload bool) (v *View, err error) {
-	v = l.cached()
-	if reload = reload || v != nil && v.lapsed; !reload && v != nil && !v.olderThan(reloadAfter) { // the end of a lapsed log is no firm ground
+	v = l.Latest()
+	if reload = reload || v != nil && v.lapsed; !reload && v != nil && !v.olderThan(reloadAfter) { // lifecycle rules may remove more of a lapsed log at any moment
 		v, err = l.catchUp(ctx, v)
 		if err != nil && !IsDamage(err) {
 			return nil, err
@@ -107,9 +107,7 @@ func (l *Ledger) RetryEdit(ctx context.Context, work func(*View) error) (err err
 }
 
 // Latest returns the last view that the process has had, and makes no request. It is nil before the first.
-func (l *Ledger) Latest() *View { return l.cached() }
-
-func (l *Ledger) cached() *View {
+func (l *Ledger) Latest() *View {
 	l.viewMu.Lock()
 	defer l.viewMu.Unlock()
 	return l.current
@@ -158,7 +156,7 @@ func (l *Ledger) catchUp(ctx context.Context, v *View) (*View, error) {
 
 // poll asks once for the next few commits, and returns how many it has found. The view may still be behind.
 func (l *Ledger) poll(ctx context.Context, count int) (found int, err error) {
-	v := l.cached()
+	v := l.Latest()
 	var after *View
 	commits, err := l.readCommits(ctx, following(v.Number, count))
 	if err == nil {

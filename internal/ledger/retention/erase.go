@@ -61,7 +61,7 @@ func (x *eraser) commitErasure(ctx context.Context, v *ledger.View, parts ledger
 	if err := manifest.write(ctx, x.Ledger); err != nil {
 		return err
 	}
-	edit := v.NewEdit(&ledger.Pass{Thorough: true})
+	edit := v.NewEdit(x.overwritingPass())
 	if err := parallel.Each(ctx, parallel.Workers(), parts, func(ctx context.Context, _ int, p *ledger.Part) error { return x.remove(ctx, v, edit, p) }); err != nil {
 		clear(x.found) // some of it may have lapsed since
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -138,4 +139,15 @@ func TestAnErasureWithoutAManifestDestroysNothing(t *testing.T) {
 	require.ErrorContains(t, err, "is kept")
 	assert.NotEmpty(t, r.Faults(nil))
 	assert.GreaterOrEqual(t, strings.Count(everything(t, r), "session-of-evidence"), 4)
+}
+
+func TestAnErasureTakesThePairingsOfALateStartOutOfTheLog(t *testing.T) {
+	r := ledgertest.New(t)
+	start, finish := r.Event("run", time.Second), r.Event("run", 0)
+	start.AgentID, finish.Action, finish.Status = "private", schema.RunFinished, schema.Succeeded
+	r.Write(finish)
+	r.Write(start)
+	_, err := r.Erase(t.Context(), retention.Selection{RunIDs: []string{"run"}}, "operator")
+	require.NoError(t, err)
+	assert.NotContains(t, everything(t, r), "private")
 }

@@ -84,8 +84,7 @@ func (s *sweeper) scrub(ctx context.Context, erased *erasures, c *ledger.Commit,
 	for _, r := range gone {
 		isGone[r] = true
 	}
-	c.Records = slices.DeleteFunc(c.Records, func(r *schema.Record) bool { return isGone[r] })
-	clean, err := c.Encode()
+	clean, err := c.Without(func(r *schema.Record) bool { return isGone[r] })
 	if err != nil {
 		return err
 	}

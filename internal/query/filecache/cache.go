@@ -16,6 +16,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/lru"
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -30,7 +31,7 @@ const leastBytes = 64 << 10
 // bounds the requests too, and for at most an eighth, so that a slow one leaves room for others.
 const (
 	fetchBytes      = 32 << 20
-	leastFetchBytes = fetchBytes / (3 * ledger.ParallelRequests)
+	leastFetchBytes = fetchBytes / (3 * parallel.Requests)
 	mostFetchBytes  = fetchBytes / 8
 )
 
@@ -121,7 +122,7 @@ func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use 
 		}
 	}()
 	waits, waiting := errgroup.WithContext(ctx)
-	waits.SetLimit(ledger.ParallelRequests)
+	waits.SetLimit(parallel.Requests)
 	for i, source := range sources {
 		for _, content := range source.files() {
 			if waiting.Err() != nil {
