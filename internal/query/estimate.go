@@ -18,7 +18,8 @@ func spanFor(wanted int, density float64) int64 {
 	return int64(min(1.2*float64(wanted+4)/density, schema.MaxSafeInteger))
 }
 
-// firstSpan goes by the conditions. But if most parts within a table's reach lack a value, it is rare, and one statement over all of them is quickest.
+// firstSpan goes by the conditions. But one statement over all within a table's reach is quickest
+// if it can stop at its limit, or if most parts lack a value, which is then rare.
 func (e *Engine) firstSpan(ctx context.Context, v *ledger.View, q *Query, scope ledger.Scope, limit int) int64 {
 	span, t := spanFor(limit, q.density()), e.tables[q.Family]
 	if len(q.All) == 0 || !t.isWarm() {
@@ -28,7 +29,11 @@ func (e *Engine) firstSpan(ctx context.Context, v *ledger.View, q *Query, scope 
 		return span
 	}
 	parts, _ := v.Parts(ctx, q.Family, scope) // a step that needs them reports any error
-	if all := len(parts); 2*len(slices.DeleteFunc(parts, q.rulesOut)) < all {
+	all := len(parts)
+	parts = slices.DeleteFunc(parts, q.rulesOut)
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if 2*len(parts) < all || t.inOrder(parts) {
 		return scope.Last - scope.First + 1
 	}
 	return span

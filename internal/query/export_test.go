@@ -31,3 +31,6 @@ func (e *Engine) RecordBytes() (bytes int) {
 	}
 	return bytes
 }
+
+// HasSorted reports whether the table of activity has been sorted.
+func (e *Engine) HasSorted() bool { return e.tables[schema.Activity].sorted > 0 }

@@ -138,3 +138,25 @@ func TestALedgerLargerThanAStepIsReadWhole(t *testing.T) {
 		require.NoError(t, engine.Close())
 	}
 }
+
+func TestPagesKeepTheirOrderWhileTheTableIsSortedAndAddedTo(t *testing.T) {
+	r, engine := month(t)
+	head := int64(29 * 150)
+	for round := range 6 {
+		for i := range int64(100) {
+			below := head + 1 - i*37
+			events := list(t, engine, fmt.Sprintf(`{"agentId":"main","limit":200,"cursor":"%d"}`, below)).Events
+			require.Len(t, events, 200)
+			for place, event := range events {
+				require.Equal(t, below-1-int64(place), event.Sequence)
+			}
+		}
+		for range 2 { // late rows, whose sequences alternate between two days
+			r.Write(r.Event("late", 3*day), r.Event("late", 9*day))
+		}
+		if head += 4; round%2 == 0 {
+			r.Tend()
+		}
+	}
+	assert.True(t, engine.HasSorted())
+}

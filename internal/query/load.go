@@ -31,7 +31,7 @@ func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s ste
 			return s, false, nil
 		}
 	}
-	if ran, err = t.run(ctx, v, q, s, limit, found); ran || err != nil {
+	if ran, err = t.run(ctx, v, *q, s, limit, found); ran || err != nil {
 		return s, ran, err
 	}
 	if err := e.load(ctx, t, v, s.parts); errors.Is(err, duck.ErrOutOfMemory) {
@@ -39,7 +39,7 @@ func (e *Engine) runOnTable(ctx context.Context, v *ledger.View, q *Query, s ste
 	} else if err != nil {
 		return s, false, err
 	}
-	ran, err = t.run(ctx, v, q, s, limit, found)
+	ran, err = t.run(ctx, v, *q, s, limit, found)
 	return s, ran, err
 }
 

@@ -19,7 +19,7 @@ type Query struct {
 	Above, Below int64
 	// Limit is the number of newest matches to return. Zero means all.
 	Limit int
-	// AnyOrder leaves the matches unsorted.
+	// AnyOrder leaves the matches in the order in which they are stored.
 	AnyOrder bool
 	// Uncapped also looks at the records that the family's cap hides from the RPCs.
 	Uncapped bool

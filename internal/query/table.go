@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -34,6 +33,9 @@ type table struct {
 	held map[ledger.Hash]heldPart
 	// records has an entry for each part that was added since the table was empty. It is nil once the part is deleted.
 	records []*rows
+	// The parts with numbers below sorted are stored newest first, together. Sorts counts the statements that have missed that since.
+	sorted int64
+	sorts  atomic.Int64
 	// liveBytes is the memory of the held parts, and deadBytes what DuckDB keeps of the deleted ones.
 	liveBytes, deadBytes int64
 }
@@ -110,7 +112,7 @@ func (t *table) exec(format string, args ...any) error {
 // empty frees the table's memory. Whatever fails, none of its rows is used again.
 func (t *table) empty() error {
 	exists := len(t.records) > 0
-	if t.held, t.records, t.liveBytes, t.deadBytes = nil, nil, 0, 0; !exists {
+	if t.held, t.records, t.sorted, t.liveBytes, t.deadBytes = nil, nil, 0, 0, 0; !exists {
 		return nil
 	}
 	return t.exec("DROP TABLE IF EXISTS %s", t.family)
@@ -175,7 +177,7 @@ func (t *table) add(p *ledger.Part, rs *rows) error {
 	return nil
 }
 
-// insert starts with the last row, the newest, as that leaves statements least to sort.
+// insert starts with the last row, so that a part is stored newest first.
 func (t *table) insert(part int64, rs *rows) error {
 	db, err := t.memory.open()
 	if err != nil {
@@ -193,27 +195,5 @@ func (t *table) insert(part int64, rs *rows) error {
 				chunk.Columns[len(t.keys)+i].SetInt(row, value)
 			}
 		}
-	})
-}
-
-// run adds a step's matches if the table is at the view and holds the step's parts. Its other parts have no match in the step.
-func (t *table) run(ctx context.Context, v *ledger.View, q *Query, s step, limit int, found *[]Hit) (ran bool, err error) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if t.view != v || slices.ContainsFunc(s.parts, func(p *ledger.Part) bool { return !t.has(p) }) {
-		return false, nil
-	}
-	db, err := t.memory.open()
-	if err != nil {
-		return false, err
-	}
-	places := duck.Statement{SQL: "SELECT place FROM " + string(t.family)}
-	return true, db.Query(ctx, q.newest(places, s.bounds(), limit, asHash), func(chunk duck.Chunk) error {
-		*found = slices.Grow(*found, chunk.Rows)
-		for row := range chunk.Rows {
-			place := chunk.Columns[0].Int(row)
-			*found = append(*found, t.records[place>>rowBits].at(int(place%(1<<rowBits))))
-		}
-		return nil
 	})
 }
