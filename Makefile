@@ -15,7 +15,7 @@ race:
 	go test -race ./...
 
 integration: ## needs the programs that .ci/run installs
-	go test -tags integration -count=1 -timeout 15m $$(git grep -l '^//go:build integration' -- '*.go' | xargs -n1 dirname | sort -u | sed 's|^|./|')
+	go test -tags integration -count=1 -timeout 15m $$(git grep -l '^//go:build integration' -- '*.go' | xargs -n1 dirname | sort -ur | sed 's|^|./|')
 
 lint:
 	golangci-lint run ./...

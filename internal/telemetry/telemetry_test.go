@@ -94,8 +94,8 @@ func newRig(t *testing.T, metrics telemetry.Metrics) *rig {
 			_, err := store.Get(ctx, "runs/r"+params.RunID)
 			return err == nil, nil
 		}),
-		schema.MethodStats: func(context.Context, []byte, []byte) ([]byte, error) {
-			return nil, &fs.PathError{Op: "open", Path: "/home/" + marker + "/ledger.json", Err: fs.ErrPermission}
+		schema.MethodStats: func(_ context.Context, dst, _ []byte) ([]byte, error) {
+			return dst, &fs.PathError{Op: "open", Path: "/home/" + marker + "/ledger.json", Err: fs.ErrPermission}
 		},
 		schema.MethodRecord: func(context.Context, []byte, []byte) ([]byte, error) { return nil, errors.New("not reached") },
 		schema.MethodSearch: func(_ context.Context, _, params []byte) ([]byte, error) { panic(string(params)) },

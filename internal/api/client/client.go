@@ -102,11 +102,11 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 	return nil
 }
 
-// method is what a server can answer with.
-type method = func(ctx context.Context, dst, params []byte) ([]byte, error)
+// Method is what a server can answer with.
+type Method = func(ctx context.Context, dst, params []byte) ([]byte, error)
 
 // Forward returns a method that passes its calls on to the endpoint's method of that name.
-func (c *Client) Forward(name string) method {
+func (c *Client) Forward(name string) Method {
 	return func(ctx context.Context, dst, params []byte) ([]byte, error) {
 		payload, err := c.call(ctx, name, params)
 		if failure, ok := errors.AsType[*wire.Error](err); ok {
@@ -121,8 +121,8 @@ func (c *Client) Forward(name string) method {
 }
 
 // ReadMethods forwards each of the read methods.
-func (c *Client) ReadMethods() map[string]method {
-	methods := map[string]method{}
+func (c *Client) ReadMethods() map[string]Method {
+	methods := map[string]Method{}
 	for _, name := range schema.ReadMethods {
 		methods[name] = c.Forward(name)
 	}

@@ -28,7 +28,7 @@ func failing(err error) rpc.Method {
 	return func(_ context.Context, dst, _ []byte) ([]byte, error) { return append(dst, `{"half":`...), err }
 }
 
-func empty(_ context.Context, dst, _ []byte) ([]byte, error) { return append(dst, "{}"...), nil }
+var empty rpc.Method = func(_ context.Context, dst, _ []byte) ([]byte, error) { return append(dst, "{}"...), nil }
 
 func newHandler(t testing.TB) (*rpc.Handler, *bytes.Buffer) {
 	var log bytes.Buffer

@@ -42,8 +42,8 @@ func startStreaming(t *testing.T, adjust func(*limits)) (r *rig, began, ended ch
 			return append(dst, '"'), err
 		},
 		"failsLate": func(ctx context.Context, dst, _ []byte) ([]byte, error) {
-			_, err := piece(ctx, dst)
-			return nil, errors.Join(err, errors.New("too late"))
+			dst, err := piece(ctx, dst)
+			return dst, errors.Join(err, errors.New("too late"))
 		},
 	}
 	return start(t, func(l *limits, c *Config) {
