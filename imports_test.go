@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/query"},
 	{"internal/ingest"},
 	{"writer"},
-	{"internal/api/client", "internal/api/wire"}, // a writer calls an endpoint with these
+	{"internal/api/client", "internal/api/wire", "internal/relay"}, // a writer calls an endpoint with these
 	{"internal/ledger/fsck", "internal/ledger/ledgertest", "internal/ledger/retention"},
 	{"internal/ledger"},
 	{"internal/objstore", "internal/parquet", "internal/pseudonym", "internal/telemetry"},

@@ -80,7 +80,7 @@ func newDeployment(b *testing.B) *deployment {
 func (d *deployment) hour(calls, perCall int) {
 	end := d.clock.Now().Add(time.Hour)
 	if calls > 0 {
-		w, err := writer.Open(d.Context(), writer.Config{Backend: d.store, Now: d.clock.Now, Maintenance: writer.MaintenanceOff})
+		w, err := writer.Open(d.Context(), writer.Config{Backend: d.store, Now: d.clock.Now, Maintenance: writer.MaintenanceOff, Auxiliary: true})
 		require.NoError(d, err)
 		for call := range calls {
 			result, err := w.Append(d.Context(), d.batch(perCall)...)

@@ -46,6 +46,7 @@ const (
 	AdminErased         Action = "admin.records.erased"
 	AdminDropped        Action = "admin.records.dropped"
 	AdminMissed         Action = "admin.records.missed"
+	AdminInterrupted    Action = "admin.writer.interrupted"
 	AdminPolicyChanged  Action = "admin.policy.changed"
 	AdminExpiryDeferred Action = "admin.expiry.deferred"
 	AdminExpiryEnded    Action = "admin.expiry.ended"

@@ -24,10 +24,13 @@ const (
 	MethodSearch = "audit.activity.search"
 	MethodStats  = "audit.stats"
 	MethodRecord = "audit.record"
+	// A writer that has a URL in place of a store calls these two.
+	MethodWriterCommit = "audit.writer.commit"
+	MethodWriterState  = "audit.writer.state"
 )
 
 // RecordMethods lists the methods that need the scope audit.record.
-var RecordMethods = []string{MethodRecord}
+var RecordMethods = []string{MethodRecord, MethodWriterCommit, MethodWriterState}
 
 // ReadMethods lists the methods that need operator.read.
 var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats}

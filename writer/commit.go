@@ -3,7 +3,6 @@ package writer
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,8 +22,9 @@ const (
 // committer is the one goroutine that moves records from the queue to the ledger.
 type committer struct {
 	*Writer
-	// notice is the admin record that counts dropped records. It keeps its id across attempts, so that it is stored once.
-	notice *schema.Record
+	presence
+	// dropped is the admin record that counts dropped records. It keeps its id across attempts, so that it is stored once.
+	dropped *entry
 	// outage lasts from a failure until a record is stored.
 	outage retry.Outage
 	// compacting is held during a compaction, and ahead counts the records committed since that began.
@@ -32,7 +32,19 @@ type committer struct {
 	ahead      int
 }
 
+func newCommitter(w *Writer, ended []ending) *committer {
+	c := &committer{Writer: w, presence: presence{signedAt: time.Now(), heardAt: time.Now(), ended: ended}}
+	if !w.isConnected() {
+		c.failedAt = time.Now()
+	}
+	return c
+}
+
 func (c *committer) run(ctx context.Context) {
+	defer func() {
+		c.releaseEnded(true)
+		c.leaseLeft = c.leased
+	}()
 	linger := folderLinger
 	if c.config.Store == "" || objstore.IsS3(c.config.Store) {
 		linger = bucketLinger
@@ -45,15 +57,19 @@ func (c *committer) run(ctx context.Context) {
 		switch work, urgent := c.queue.state(); {
 		case !work:
 			select {
+			case <-time.After(c.untilSign()):
 			case <-c.queue.arrived:
+				continue
 			case <-ctx.Done():
+				continue
 			}
-			continue
 		case !urgent && !failing:
 			c.pause(ctx, linger)
 		}
 		err := c.commit(ctx)
 		if failing = err != nil; failing && ctx.Err() == nil {
+			c.failedAt = time.Now()
+			c.queue.fail(err)
 			c.outage.Observe(err)
 			c.pause(ctx, pauses.NextBackOff())
 		} else {
@@ -72,11 +88,16 @@ func (c *committer) pause(ctx context.Context, d time.Duration) {
 }
 
 func (c *committer) commit(ctx context.Context) error {
+	if err := c.connect(ctx); err != nil {
+		return err
+	}
+	if !c.looked || time.Since(c.signedAt) >= c.config.SignInterval {
+		c.lookForSilent(ctx)
+	}
 	g := c.queue.take()
-	if c.notice == nil && g.drops > 0 {
+	if g.signs = c.signs(g); c.dropped == nil && g.drops > 0 {
 		c.config.Logger.Warn("audit records were dropped", "records", g.drops)
-		c.notice = new(ledger.AdminRecord(c.config.Now(), schema.AdminDropped, "writer", g.drops))
-		c.notice.Origin = c.config.Origin
+		c.dropped = c.notice(schema.AdminDropped, g.drops)
 	}
 	wrote, err := c.store(ctx, g)
 	if errors.Is(err, ledger.ErrWrongKey) {
@@ -86,14 +107,11 @@ func (c *committer) commit(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		if ctx.Err() == nil {
-			c.queue.fail(err)
-		}
 		return err
 	}
 	var reported int64
-	if c.notice != nil {
-		reported, c.notice = *c.notice.Count, nil
+	if c.dropped != nil {
+		reported, c.dropped = *c.dropped.Count, nil
 	}
 	c.queue.settle(g, wrote, reported)
 	if wrote {
@@ -112,7 +130,9 @@ const mostAhead = ledger.MaxBatch
 
 // compact starts a compaction if one is due. It runs beside the commits that follow, unless wait is set.
 func (c *committer) compact(ctx context.Context, wait bool) {
-	if wait || c.ahead > mostAhead {
+	if c.keeper == nil {
+		return
+	} else if wait || c.ahead > mostAhead {
 		c.compacting.Lock()
 	} else if !c.compacting.TryLock() {
 		return
@@ -120,7 +140,7 @@ func (c *committer) compact(ctx context.Context, wait bool) {
 	c.ahead = 0
 	run := func() {
 		defer c.compacting.Unlock()
-		c.warn(ctx, "a checkpoint failed", c.ledger.CompactIfDue(ctx))
+		c.warn(ctx, "a checkpoint failed", c.keeper.CompactIfDue(ctx))
 	}
 	if wait {
 		run()
@@ -131,47 +151,35 @@ func (c *committer) compact(ctx context.Context, wait bool) {
 
 // store commits a group and gives each entry its outcome. It reports whether anything was new.
 func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) {
-	batch := ledger.Batch{Positions: map[string]string{}}
 	entries := slices.Clone(g.recorded)
 	for _, r := range g.requests {
 		entries = append(entries, r.entries...)
 	}
-	keys := c.keys.Load()
-	entries = slices.DeleteFunc(entries, func(e *entry) bool {
-		if e.key == nil {
-			return false
-		}
-		// A record that was queued just before a rotation is kept: its key is still on the ring.
-		if e.refusal = keys.check(e.key); e.refusal == nil {
-			batch.KeyID = keys.current.ID()
-		}
-		return e.refusal != nil
-	})
-	for _, r := range g.requests {
-		if !slices.ContainsFunc(r.entries, func(e *entry) bool { return e.refusal != nil }) {
-			maps.Copy(batch.Positions, r.positions)
+	if c.dropped != nil {
+		entries = append(entries, c.dropped)
+	}
+	for _, e := range c.ended {
+		if e.notice != nil {
+			entries = append(entries, e.notice)
 		}
 	}
-	batch.Records = make([]schema.Record, 0, len(entries)+1)
-	for _, e := range entries {
-		batch.Records = append(batch.Records, e.Record)
-	}
-	if c.notice != nil {
-		batch.Records = append(batch.Records, *c.notice)
-	}
-	if len(batch.Records)+len(batch.Positions) == 0 {
-		return false, nil
-	}
-	outcomes, err := c.ledger.Append(ctx, batch)
-	if err != nil {
+	keyID := c.keys.Load().admit(entries)
+	entries = slices.DeleteFunc(entries, (*entry).refused)
+	if err := c.destination.commit(ctx, entries, keyID, func() notes {
+		n := g.notes()
+		c.tell(n, g)
+		wrote = !n.empty()
+		return n
+	}); err != nil {
 		return false, err
 	}
-	c.ahead += len(outcomes)
-	for i, e := range entries {
-		e.outcome = outcomes[i]
-	}
-	return len(batch.Positions) > 0 || slices.Contains(outcomes, ledger.Stored), nil
+	c.ahead += len(entries)
+	stored := func(e *entry) bool { return !e.refused() && e.outcome == ledger.Stored }
+	c.told(g, slices.ContainsFunc(entries, func(e *entry) bool { return stored(e) && e.Family.IsAudit() && e.Origin == c.config.Origin }))
+	return wrote || slices.ContainsFunc(entries, stored), nil
 }
+
+func (e *entry) refused() bool { return e.refusal != nil }
 
 // tally counts a committed entry, or returns why it was rejected.
 func (e *entry) tally(counts *Counts) error {

@@ -7,11 +7,15 @@ import (
 
 	"github.com/auditlake/auditlake/internal/address"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 )
 
 // DefaultQueueSize is how many records may wait for a commit before [Writer.Record] drops one.
 const DefaultQueueSize = 65_536
+
+// DefaultSignInterval is how long a writer may commit nothing before it leaves a sign of life.
+const DefaultSignInterval = 5 * time.Minute
 
 // Backend is the object store under a ledger.
 type Backend = objstore.Store
@@ -40,8 +44,11 @@ const (
 	MaintenanceOff Maintenance = "off"
 )
 
-// Config holds the settings of a [Writer]. Only Store or Backend is required.
+// Config holds the settings of a [Writer]. It needs URL and Token, or else Store or Backend.
 type Config struct {
+	// URL is that of auditlake serve or of the ingest function, which commits for the writer, and Token
+	// one that may record there. Records are redacted before they are sent. Retention and maintenance are the endpoint's.
+	URL, Token string
 	// Store is a folder, or s3://bucket/prefix with the standard AWS settings.
 	Store string
 	// Backend, if set, is used instead of opening Store, which then only places the default key file.
@@ -58,6 +65,7 @@ type Config struct {
 
 	// KeyFile holds the pseudonym key, and is made when first needed. The default is
 	// <folder>.key beside a folder, or a file under [os.UserConfigDir] for a bucket.
+	// With a URL there is no default, and none is made.
 	KeyFile string
 	// Key is the text of a key file, to use instead of one.
 	Key string
@@ -72,6 +80,16 @@ type Config struct {
 
 	// QueueSize is [DefaultQueueSize] by default. The queue takes memory only for the records in it.
 	QueueSize int
+	// Spool is a folder in which queued records, once redacted, outlive the process: the next
+	// writer that opens with it stores them. Writers of one ledger may share it.
+	Spool string
+
+	// SignInterval is [DefaultSignInterval] by default.
+	SignInterval time.Duration
+	// Auxiliary marks a writer that is no gateway's own, such as that of an import or a server.
+	// It leaves no signs of life, and [Open] fails if the ledger is out of reach.
+	Auxiliary bool
+
 	// Logger is told of failures in the background. The default is [slog.Default].
 	Logger *slog.Logger
 	// Now is [time.Now] by default. On S3, the store's clock takes over if Now is more
@@ -83,6 +101,7 @@ func (c *Config) normalize() error {
 	c.Messages = cmp.Or(c.Messages, MessagesOff)
 	c.Maintenance = cmp.Or(c.Maintenance, MaintenanceAll)
 	c.QueueSize = cmp.Or(c.QueueSize, DefaultQueueSize)
+	c.SignInterval = cmp.Or(c.SignInterval, DefaultSignInterval)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Now == nil {
 		c.Now = time.Now
@@ -93,7 +112,15 @@ func (c *Config) normalize() error {
 	check.NoError("Store", address.CheckStore(c.Store))
 	check.NoError("KeyFile", address.CheckPath(c.KeyFile))
 	check.NoError("Origin", address.CheckName(c.Origin))
-	check.Length("Origin", c.Origin, 0, schema.MaxIDLength)
+	check.NoError("Spool", address.CheckPath(c.Spool))
+	relay.CheckOrigin(&check, "Origin", c.Origin)
+	check.That(c.SignInterval > 0, "SignInterval", "must not be negative")
+	check.That(c.Token == "" || c.URL != "", "Token", "needs a URL")
+	if c.URL != "" {
+		check.That(c.Store == "" && c.Backend == nil, "URL", "takes the place of a store: give one or the other")
+		check.That(!c.needsKey() || c.Key != "" || c.KeyFile != "", "KeyFile", "is required with a URL, to record messages or identities: give every gateway the ledger's key")
+		c.Maintenance = MaintenanceOff
+	}
 	check.That(c.QueueSize > 0, "QueueSize", "must not be negative")
 	check.That(c.Retention >= 0, "Retention", "must not be negative")
 	check.That(c.PublishAfter >= 0, "PublishAfter", "must not be negative")

@@ -88,7 +88,7 @@ type Stats struct {
 	// Pending records are not durable yet.
 	Pending int64 `json:"pending"`
 	// Dropped records were given to Record and are lost: the queue was full, the
-	// ledger turned out to have another key, or Close ran out of time.
+	// ledger turned out to have another key, or Close ran out of time with no spool.
 	Dropped  int64 `json:"dropped"`
 	Rejected int64 `json:"rejected"`
 	// OldestPending is how long the oldest pending record has waited.

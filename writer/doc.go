@@ -1,6 +1,6 @@
 // Package writer records what an agent gateway does into an auditlake ledger,
-// in a folder or an S3 bucket. It needs neither cgo nor a server, and any number
-// of writers can share a ledger.
+// in a folder or an S3 bucket, or through an endpoint with only a token. It needs
+// no cgo, and any number of writers can share a ledger.
 //
 //	w, err := writer.Open(ctx, writer.Config{Store: "s3://bucket/audit"})
 //	...

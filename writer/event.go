@@ -97,8 +97,8 @@ func (in Event) redact(w *Writer, e *entry) error {
 		if keys.err != nil {
 			return keys.err
 		}
-		e.key, idKey = keys.current, keys.ring.Oldest()
-		in.redactMessage(e)
+		e.keyID, idKey = keys.current.ID(), keys.ring.Oldest()
+		in.redactMessage(e, keys.current)
 	} else {
 		in.redactRunOrTool(e)
 	}
@@ -163,7 +163,7 @@ func (in *Event) redactRunOrTool(e *entry) {
 	}
 }
 
-func (in *Event) redactMessage(e *entry) {
+func (in *Event) redactMessage(e *entry, key *pseudonym.Key) {
 	e.Channel, e.ConversationKind = in.Channel, cmp.Or(in.ConversationKind, schema.ConversationUnknown)
 	e.DeliveryKind, e.FailureStage, e.ResultCount = in.DeliveryKind, in.FailureStage, clone(in.ResultCount)
 	raw := pseudonym.Message{Account: in.AccountID, Conversation: in.ConversationID, Target: in.TargetID}
@@ -181,7 +181,7 @@ func (in *Event) redactMessage(e *entry) {
 	default:
 		e.Actor = schema.Actor{Type: cmp.Or(in.ActorType, schema.ActorSystem), ID: cmp.Or(in.ActorID, "gateway")}
 	}
-	refs := e.key.Message(in.Channel, raw)
+	refs := key.Message(in.Channel, raw)
 	e.AccountRef, e.ConversationRef, e.MessageRef, e.TargetRef = refs.Account, refs.Conversation, refs.Message, refs.Target
 	e.Actor.ID = cmp.Or(refs.Actor, e.Actor.ID)
 }

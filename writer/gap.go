@@ -16,7 +16,7 @@ type Gap struct {
 }
 
 func (in Gap) redact(_ *Writer, e *entry) error {
-	e.Family, e.Action, e.Actor.ID, e.OccurredAt = schema.Admin, schema.AdminMissed, "mirror", schema.MillisOf(e.received)
+	e.Family, e.Action, e.Actor.ID, e.OccurredAt = schema.Admin, schema.AdminMissed, byMirror, schema.MillisOf(e.received)
 	e.EventID = deriveID(nil, e.Origin, string(schema.AdminMissed), in.ID).String()
 	e.Subject, e.ReasonCode, e.Count = in.Place, in.Cause, &in.Rows
 	var c schema.Check

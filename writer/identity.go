@@ -122,7 +122,7 @@ func (in Identity) redact(w *Writer, e *entry) error {
 	}
 	record, err := in.context(keys.current).Record()
 	record.Origin = e.Origin
-	e.Record, e.key = record, keys.current
+	e.Record, e.keyID = record, keys.current.ID()
 	return err
 }
 

@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/schema"
 )
 
 // Input is something to record: an [Event], [Identity], [Approval], [Fact],
-// [Lifecycle], [Exported], [Mirrored], [Gap] or [Position], or a pointer to one.
+// [Lifecycle], [Exported], [Mirrored], [Gap], [Position] or [Unreadable], or a pointer to one.
 //
 // Times are Unix milliseconds. A zero time means now, except in Exported and Mirrored.
 type Input interface {
@@ -20,15 +19,34 @@ type Input interface {
 	redact(w *Writer, e *entry) error
 }
 
+// Unreadable stands for an input that its caller could not decode. It is rejected
+// with its error, so that the ledger's count of rejected inputs includes it.
+type Unreadable struct{ Err error }
+
+func (in Unreadable) redact(*Writer, *entry) error {
+	if in.Err == nil {
+		return errors.New("the input cannot be read")
+	}
+	return in.Err
+}
+
+// The actors of the admin records that a writer stores.
+const (
+	byWriter = "writer"
+	byMirror = "mirror"
+)
+
 // entry is an input on its way to the ledger.
 type entry struct {
 	schema.Record
 	// received is when the writer was given the input.
 	received time.Time
-	// key made the record's pseudonyms, if it has any of this writer's.
-	key *pseudonym.Key
+	// keyID names the key that made the record's pseudonyms, if a writer made any.
+	keyID string
 	// mirrored means that a gateway redacted the record.
 	mirrored bool
+	// accounted means that its sender tells the ledger of a rejection: another writer with a sign, or a mirror with a [Gap].
+	accounted bool
 	// position is set instead of the record for a [Position].
 	position *Position
 	// replaced is what the record adds to the counts once it is stored.

@@ -3,6 +3,7 @@ package writer
 import (
 	"cmp"
 
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -27,13 +28,14 @@ func (in Exported) redact(_ *Writer, e *entry) error {
 // decisions family, copied from another store. It must pass
 // [schema.Record.ValidateMirrored], and is never left out by a setting. An empty
 // EventID is derived as for the raw form, except that of a message, whose source id is gone.
+// The ledger does not count one that is rejected, since a mirror may read it many times: append a [Gap] for it.
 type Mirrored schema.Record
 
 func (in Mirrored) redact(_ *Writer, e *entry) error {
 	origin := e.Origin
 	e.Record = schema.Record(in)
 	e.adopt(origin)
-	e.mirrored = true
+	e.mirrored, e.accounted = true, true
 	if e.EventID == "" {
 		e.identify(formerID(&e.Record, e.RunID), e.OccurredAt, nil)
 	}
@@ -52,14 +54,17 @@ func (e *entry) adopt(origin string) {
 // Position is the point from which a follower resumes. [Writer.Append] commits
 // it together with its last records, and not at all if it rejects an input for
 // another reason than [ErrConflict], so it is never ahead of what is stored.
-// [Writer.Position] reads it back. The value is stored in clear.
+// [Writer.Position] reads it back. It belongs to [Config.Origin], and is stored in clear.
+// An endpoint keeps 500 for an origin, of up to 1,024 bytes each.
 type Position struct {
 	Name, Value string
 }
 
-func (in Position) redact(_ *Writer, e *entry) error {
+func (in Position) redact(w *Writer, e *entry) error {
 	var c schema.Check
 	c.That(in.Name != "", "name", "is required")
-	e.position = &in
+	if e.position = &in; w.config.URL != "" {
+		relay.CheckPosition(&c, in.Name, in.Value)
+	}
 	return c.Err()
 }

@@ -8,15 +8,17 @@ import (
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/relay"
+	"github.com/auditlake/auditlake/schema"
 )
 
-// partSize is the most records of one commit. It leaves room for a notice of drops.
+// partSize is the most records of one commit, not counting the writer's own notices.
 const partSize = ledger.MaxBatch - 1
 
 // request is a caller who waits for a commit: a part of an Append, or a Flush.
 type request struct {
-	entries   []*entry
-	positions map[string]string
+	entries []*entry
+	notes
 	// flush marks a Flush, which outlasts failed commits and also waits for the compaction after its own.
 	flush bool
 	// after is how many entries Record had queued before this request, all of which go first.
@@ -30,14 +32,6 @@ func newRequest() *request { return &request{done: make(chan error, 1)} }
 
 func newFlush() *request { return &request{flush: true, done: make(chan error, 1)} }
 
-// group is the work of one commit.
-type group struct {
-	recorded []*entry
-	requests []*request
-	// drops is how many dropped records no admin record counts yet.
-	drops int64
-}
-
 // queue holds what is not durable yet, and the counts, under one lock so that they always agree.
 type queue struct {
 	limit int
@@ -50,14 +44,16 @@ type queue struct {
 	settled   int64
 	requests  []*request
 	drops     int64
+	rejected  map[string]int64
+	claim     *claim
 	stats     Stats
 	failure   error
 	committed bool
 	closed    bool
 }
 
-func newQueue(limit int) *queue {
-	return &queue{limit: limit, arrived: make(chan struct{}, 1), hurry: make(chan struct{}, 1)}
+func newQueue(limit int, claim *claim) *queue {
+	return &queue{limit: limit, claim: claim, rejected: map[string]int64{}, arrived: make(chan struct{}, 1), hurry: make(chan struct{}, 1)}
 }
 
 func signal(c chan struct{}) {
@@ -69,19 +65,32 @@ func signal(c chan struct{}) {
 
 // push queues an entry of Record.
 func (q *queue) push(e *entry) error {
+	line := q.claim.line(e)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
 		return ErrClosed
 	}
-	q.stats.Accepted++
 	if len(q.recorded) >= q.limit {
-		q.stats.Dropped++
-		q.drops++
+		q.drop(1)
 		e.release()
 		return ErrQueueFull
 	}
-	q.stats.Pending++
+	q.add(e, line)
+	return nil
+}
+
+func (q *queue) drop(n int64) {
+	q.stats.Accepted += n
+	q.stats.Dropped += n
+	if q.drops += n; q.claim.spools {
+		q.claim.note(q.drops)
+	}
+}
+
+func (q *queue) add(e *entry, line []byte) {
+	q.accept(1)
+	q.claim.add(line)
 	q.recorded = append(q.recorded, e)
 	if len(q.recorded) == 1 {
 		signal(q.arrived)
@@ -89,17 +98,36 @@ func (q *queue) push(e *entry) error {
 	if len(q.recorded) == q.burst() {
 		signal(q.hurry)
 	}
-	return nil
 }
 
 // burst is the number of queued records that is committed without lingering.
 func (q *queue) burst() int { return min(partSize, (q.limit+3)/4) }
 
-func (q *queue) count(left LeftOut, rejected int) {
+func (q *queue) leaveOut(left LeftOut) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.stats.LeftOut.Add(left)
-	q.stats.Rejected += int64(rejected)
+}
+
+// turnAway counts an input that was rejected before it was queued.
+func (q *queue) turnAway(origin string, in Input) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch in.(type) {
+	case Mirrored, *Mirrored:
+		q.reject(origin, true)
+	default:
+		q.reject(origin, false)
+	}
+}
+
+// reject keeps a count for the origin's next sign, unless the rejection is accounted for otherwise.
+func (q *queue) reject(origin string, accounted bool) {
+	q.stats.Rejected++
+	var c schema.Check
+	if relay.CheckOrigin(&c, "", origin); c.Err() == nil && !accounted {
+		q.rejected[origin]++
+	}
 }
 
 func (q *queue) submit(r *request) error {
@@ -190,72 +218,6 @@ func (q *queue) state() (work, urgent bool) {
 	return urgent || len(q.recorded) > 0 || q.drops > 0, urgent
 }
 
-// take chooses the work of the next commit. It stays in the queue until settle.
-func (q *queue) take() group {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	g, room := group{drops: q.drops}, partSize
-	for _, r := range q.requests {
-		if int(max(r.after-q.settled, 0))+len(r.entries) > room {
-			break
-		}
-		r.taken, room = true, room-len(r.entries)
-		g.requests = append(g.requests, r)
-	}
-	g.recorded = q.recorded[:min(len(q.recorded), room)]
-	return g
-}
-
-// settle removes a committed group and answers its Appends. Reported is how many drops its commit recorded.
-func (q *queue) settle(g group, wrote bool, reported int64) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.failure, q.committed, q.drops = nil, q.committed || wrote, q.drops-reported
-	for i, e := range g.recorded {
-		if e.refusal != nil {
-			q.stats.Pending--
-			q.stats.Dropped++
-			q.drops++
-		} else {
-			q.tally(e)
-		}
-		e.release()
-		q.recorded[i] = nil
-	}
-	q.recorded, q.settled = q.recorded[len(g.recorded):], q.settled+int64(len(g.recorded))
-	for _, r := range g.requests {
-		for _, e := range r.entries {
-			q.tally(e)
-		}
-		if !r.flush {
-			r.done <- nil
-		}
-	}
-	q.requests = slices.DeleteFunc(q.requests, func(r *request) bool { return r.taken })
-}
-
-func (q *queue) tally(e *entry) {
-	q.stats.Pending--
-	err := e.tally(&q.stats.Counts)
-	if err != nil {
-		q.stats.Rejected++
-	}
-	if err != nil || e.outcome == ledger.Expired {
-		q.stats.Accepted--
-	}
-}
-
-// fail gives a commit's error to every Append. Recorded entries and flushes stay for the next attempt.
-func (q *queue) fail(err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.failure = err
-	q.dismiss(err, func(r *request) bool {
-		r.taken = false
-		return !r.flush
-	})
-}
-
 // unstored adds to the error of a flush how many of its records are still pending. If none is, there is no error.
 func (q *queue) unstored(err error, flush *request) error {
 	q.mu.Lock()
@@ -266,19 +228,22 @@ func (q *queue) unstored(err error, flush *request) error {
 	return nil
 }
 
-// abandon drops what is left once the committer has stopped.
-func (q *queue) abandon(cause error) error {
+// abandon ends the queue once the committer has stopped. What is left is dropped, unless the spool has it.
+// The claim stays if a successor has anything to store, or a lease to remove.
+func (q *queue) abandon(cause error, leased bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.dismiss(ErrClosed, func(*request) bool { return true })
-	lost := int64(len(q.recorded))
-	if lost == 0 {
+	left := int64(len(q.recorded))
+	if q.recorded = nil; !q.claim.spools {
+		q.stats.Pending -= left
+		q.stats.Dropped += left
+		q.claim.write(q.drops + left)
+	}
+	if q.claim.end(leased || q.drops+left > 0); left == 0 {
 		return nil
 	}
-	q.recorded = nil
-	q.stats.Pending -= lost
-	q.stats.Dropped += lost
-	return &UnstoredError{lost, cause}
+	return &UnstoredError{left, cause}
 }
 
 func (q *queue) hasCommitted() bool {

@@ -31,6 +31,8 @@ type rig struct {
 	memory  *storetest.Memory
 	keyFile string
 	commits atomic.Int64
+	// down fails every request.
+	down atomic.Bool
 	// around, if set, runs around each attempt to commit.
 	around atomic.Pointer[func(ctx context.Context, send func() error) error]
 }
@@ -52,7 +54,9 @@ func (r *rig) open(config writer.Config) *writer.Writer {
 	config.Now, config.Logger, config.KeyFile = r.now, slog.New(slog.DiscardHandler), r.keyFile
 	config.Maintenance = writer.MaintenanceOff
 	config.Backend = objstore.Intercept(r.memory, func(ctx context.Context, op objstore.Op, key string, send func() error) error {
-		if op != objstore.OpCreate || !strings.HasPrefix(key, "log/") {
+		if r.down.Load() {
+			return errOutage
+		} else if op != objstore.OpCreate || !strings.HasPrefix(key, "log/") {
 			return send()
 		}
 		r.commits.Add(1)

@@ -9,9 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/auditlake/auditlake/internal/ledger/retention"
-	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/relay"
 )
 
 // closeTimeout bounds a Close whose context has no deadline.
@@ -19,72 +20,26 @@ const closeTimeout = time.Minute
 
 // Writer records into one ledger. It is safe for concurrent use.
 type Writer struct {
-	config         Config
-	ledger         *retention.Keeper
+	config      Config
+	destination destination
+	// keeper is nil for a writer that has no store, and hangUp does nothing for one that has.
+	keeper         *retention.Keeper
+	hangUp         func()
 	keys           atomic.Pointer[keys]
 	sourceSequence atomic.Int64
 	queue          *queue
+
+	// connected is closed once the ledger has been prepared.
+	connecting *semaphore.Weighted
+	connected  chan struct{}
+	// leaseLeft says that the committer stopped without removing its lease.
+	leaseLeft bool
 
 	// closing ends the hourly maintenance after its current pass; abort interrupts all background work.
 	closing    chan struct{}
 	abort      context.CancelFunc
 	committing sync.WaitGroup
 	maintained chan struct{}
-}
-
-// Open starts a writer, and makes the ledger if the store has none. The context
-// bounds only the opening. The writer must be closed.
-//
-// If the settings need pseudonyms, Open loads the key, or makes one for a ledger
-// that has none yet. A writer that lacks the ledger's key still opens: it logs
-// that, rejects messages and identities with [ErrWrongKey], and stores the rest.
-func Open(ctx context.Context, config Config) (*Writer, error) {
-	backdated := config.Now != nil
-	err := config.normalize()
-	if err == nil && config.Backend == nil {
-		config.Backend, err = objstore.Open(ctx, config.Store)
-	}
-	if err != nil {
-		return nil, err
-	}
-	w := &Writer{
-		config: config,
-		ledger: retention.New(ledger.New(config.Backend, ledger.Options{
-			Now: config.Now, Backdated: backdated, PublishAfter: config.PublishAfter, Log: config.Logger,
-		}), retention.Options{Retention: config.Retention}),
-		queue:   newQueue(config.QueueSize),
-		closing: make(chan struct{}), maintained: make(chan struct{}),
-	}
-	w.config.Now = w.ledger.Now // the store's clock takes over from one that is wrong
-	if err := w.ledger.Prepare(ctx); err != nil {
-		return nil, err
-	}
-	if config.needsKey() {
-		if err := w.adoptLedgerKey(ctx); err != nil {
-			return nil, err
-		}
-	}
-	background, abort := context.WithCancel(context.Background())
-	w.abort = abort
-	w.committing.Go(func() { (&committer{Writer: w}).run(background) })
-	go w.maintain(background)
-	return w, nil
-}
-
-func (w *Writer) adoptLedgerKey(ctx context.Context) error {
-	view, err := w.ledger.View(ctx)
-	if err != nil {
-		return err
-	}
-	keys, err := loadKeys(&w.config, view.KeyID)
-	if err != nil {
-		return err
-	}
-	if keys.err != nil {
-		w.config.Logger.Error("messages and identities are not recorded", "error", keys.err)
-	}
-	w.keys.Store(keys)
-	return nil
 }
 
 // Record redacts and checks an input, queues it, and returns without waiting for
@@ -102,10 +57,10 @@ func (w *Writer) Record(in Input) error {
 		err = errors.New("a Position needs Append, since Record may drop the records before it")
 	}
 	if left, ok := errors.AsType[*leftOut](err); ok {
-		w.queue.count(left.LeftOut, 0)
+		w.queue.leaveOut(left.LeftOut)
 		return nil
 	}
-	w.queue.count(LeftOut{}, 1)
+	w.queue.turnAway(w.config.Origin, in)
 	return err
 }
 
@@ -128,7 +83,7 @@ func (w *Writer) AppendFrom(ctx context.Context, origin string, inputs ...Input)
 		filling, sent = newRequest(), (*request)(nil)
 		err           error
 	)
-	origin, now := cmp.Or(origin, w.config.Origin), w.config.Now()
+	origin, now := w.originOf(ctx, origin), w.config.Now()
 	positions := map[string]string{}
 	for i := 0; i < len(inputs) && err == nil; i++ {
 		e, verdict := w.prepare(inputs[i], origin, now)
@@ -136,19 +91,22 @@ func (w *Writer) AppendFrom(ctx context.Context, origin string, inputs ...Input)
 		case isLeftOut:
 			unqueued.LeftOut.Add(left.LeftOut)
 		case verdict != nil:
+			w.queue.turnAway(origin, inputs[i])
 			unqueued.Rejected = append(unqueued.Rejected, Rejection{i, verdict})
 		case e.position != nil:
-			positions[e.position.Name] = e.position.Value
+			if positions[relay.PositionKey(w.config.Origin, e.position.Name)] = e.position.Value; w.keeper != nil && e.position.Value == "" {
+				positions[e.position.Name] = "" // as format 1 kept it
+			}
 		default:
 			if len(filling.entries) == partSize {
 				sent, err = w.sendAfter(ctx, sent, filling, &result)
 				filling = newRequest()
 			}
-			e.index = i
+			e.index, e.Origin = i, w.originOf(ctx, e.Origin)
 			filling.entries = append(filling.entries, e)
 		}
 	}
-	if len(unqueued.Rejected) == 0 {
+	if w.queue.leaveOut(unqueued.LeftOut); len(unqueued.Rejected) == 0 {
 		filling.positions = positions
 	}
 	if err == nil && len(filling.entries)+len(filling.positions) > 0 {
@@ -157,7 +115,6 @@ func (w *Writer) AppendFrom(ctx context.Context, origin string, inputs ...Input)
 	if err == nil {
 		err = w.await(ctx, sent, &result)
 	}
-	w.queue.count(unqueued.LeftOut, len(unqueued.Rejected))
 	result.LeftOut, result.Rejected = unqueued.LeftOut, append(result.Rejected, unqueued.Rejected...)
 	slices.SortFunc(result.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
 	return result, err
@@ -190,13 +147,13 @@ func (w *Writer) await(ctx context.Context, r *request, result *Result) error {
 	return nil
 }
 
-// Position returns the value last stored under a name by any writer of the ledger, or "".
+// Position returns the value last stored under a name by any writer of [Config.Origin], or "".
 func (w *Writer) Position(ctx context.Context, name string) (string, error) {
-	view, err := w.ledger.View(ctx)
-	if err != nil {
-		return "", err
+	state, err := w.Recall(ctx, relay.Query{})
+	if err != nil || w.keeper == nil {
+		return state.Positions[name], err
 	}
-	return view.Positions[name], nil
+	return relay.Position(w.keeper.Latest(), state.Origin, name), nil
 }
 
 // Stats returns the writer's counts at one instant.
@@ -215,8 +172,8 @@ func (w *Writer) Flush(ctx context.Context) error {
 
 // Close stops taking records, stores those that are queued, and writes a
 // checkpoint. It gives up when the context ends, or after a minute if that has no
-// deadline, and then returns an [*UnstoredError] if records were lost.
-// Later calls do nothing.
+// deadline, and then returns an [*UnstoredError] if records are left. Those
+// are lost unless there is a spool. Later calls do nothing.
 func (w *Writer) Close(ctx context.Context) error {
 	if !w.queue.close() {
 		return nil
@@ -227,6 +184,7 @@ func (w *Writer) Close(ctx context.Context) error {
 		defer cancel()
 	}
 	close(w.closing)
+	defer w.hangUp()
 	err := w.queue.drain(ctx)
 	select {
 	case <-w.maintained:
@@ -235,10 +193,10 @@ func (w *Writer) Close(ctx context.Context) error {
 	w.abort()
 	w.committing.Wait()
 	<-w.maintained
-	if err := w.queue.abandon(err); err != nil {
+	if err := w.queue.abandon(err, w.leaseLeft); err != nil {
 		return err
 	}
-	if w.queue.hasCommitted() && ctx.Err() == nil {
+	if w.keeper != nil && w.queue.hasCommitted() && ctx.Err() == nil {
 		// The records are safe in the log, so only the next reader's speed is at stake.
 		w.warn(ctx, "the closing checkpoint failed", w.publish(ctx))
 	}

@@ -72,7 +72,7 @@ func TestATrickleSharesOneCommit(t *testing.T) {
 			require.NoError(r, w.Record(run(n)))
 			time.Sleep(100 * time.Millisecond)
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(writer.DefaultSignInterval - time.Second)
 		assert.EqualValues(r, 9, w.Stats().Stored)
 		assert.EqualValues(r, 1, r.commits.Load())
 	})
@@ -285,10 +285,17 @@ func TestMaintenanceWithoutDeleteStillPublishes(t *testing.T) {
 func TestOpenRefusesBadSettings(t *testing.T) {
 	folder := t.TempDir()
 	for problem, config := range map[string]writer.Config{
-		"no store":          {},
-		"off, direct, all":  {Store: folder, Messages: "some"},
-		"inside the ledger": {Store: folder, Messages: writer.MessagesAll, KeyFile: folder + "/key"},
-		"32 hex digits":     {Store: folder, ExecutionIdentity: true, Key: "short"},
+		"no store":             {},
+		"off, direct, all":     {Store: folder, Messages: "some"},
+		"inside the ledger":    {Store: folder, Messages: writer.MessagesAll, KeyFile: folder + "/key"},
+		"one or the other":     {Store: folder, URL: "http://127.0.0.1:1", Token: "t"},
+		"needs a token":        {URL: "http://127.0.0.1:1"},
+		"needs a URL":          {Store: folder, Token: "t"},
+		"must start with http": {URL: "example", Token: "t"},
+		"required with a URL":  {URL: "http://127.0.0.1:1", Token: "t", Messages: writer.MessagesAll},
+		"must be a folder":     {Store: "writer.go/ledger"},
+		"spool folder":         {Store: folder, Spool: "writer.go/spool"},
+		"32 hex digits":        {Store: folder, ExecutionIdentity: true, Key: "short"},
 	} {
 		_, err := writer.Open(t.Context(), config)
 		assert.ErrorContains(t, err, problem)

@@ -15,35 +15,39 @@ import (
 	"github.com/auditlake/auditlake/internal/api/daemon"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/internal/settings"
+	"github.com/auditlake/auditlake/writer"
 )
 
 // following is one run of the follower.
 type following struct {
 	*settings.Settings
 	sqlite, gateway, token, listen string
-	interval                       time.Duration
-	once, asJSON                   bool
+	interval, signInterval         time.Duration
+	once, asJSON, renamed          bool
 }
 
 func newFollowCommand() *cobra.Command {
-	f := &following{Settings: settings.New(), interval: follow.DefaultInterval}
+	f := &following{Settings: settings.New(), interval: follow.DefaultInterval, signInterval: writer.DefaultSignInterval}
 	command := &cobra.Command{
 		Use:   "follow",
 		Short: "Mirror a running OpenClaw gateway",
 		Long: `Mirror a running OpenClaw gateway, and resume where the last run stopped.
 --sqlite reads its database and gets everything. --gateway uses its RPC and gets activity only.`,
 		Example: `  auditlake follow --store s3://audit/prod --sqlite ~/.openclaw/state/openclaw.sqlite
+  AUDITLAKE_WRITE_TOKEN=… auditlake follow --url https://example.com --origin gateway-1 --sqlite openclaw.sqlite
   OPENCLAW_GATEWAY_TOKEN=… auditlake follow --store ledger --gateway ws://127.0.0.1:18789 --once`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	command.Flags().BoolVar(&f.once, "once", false, "mirror what is there now, print the counts and exit")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the counts as JSON")
-	settings.Declare(command.Flags(), f.StoreFlags, func(flags *pflag.FlagSet) {
+	command.Flags().BoolVar(&f.renamed, "renamed", false, "the gateway was mirrored under another origin: leave that what the source holds now")
+	settings.Declare(command.Flags(), f.StoreFlags, f.URLFlags, f.WriteTokenFlags, func(flags *pflag.FlagSet) {
 		flags.Var(settings.Path(&f.sqlite), "sqlite", "the gateway's database `file`, state/openclaw.sqlite")
 		flags.StringVar(&f.gateway, "gateway", "", "the gateway's ws:// or wss:// `URL`")
 		flags.StringVar(&f.token, "gateway-token", "", "the gateway's `token`; OPENCLAW_GATEWAY_TOKEN keeps it off the command line")
 		flags.Var(settings.Duration(&f.interval), "interval", "pause between two looks at the source")
+		flags.Var(settings.Duration(&f.signInterval), "sign-interval", "leave a sign of life after committing nothing for this long")
 		flags.Var(settings.Address(&f.listen), "listen", "address for /metrics, /healthz and /readyz (default: none)")
 	}, f.OriginFlags, f.MaintenanceFlags)
 	return command
@@ -78,20 +82,38 @@ func (f *following) run(command *cobra.Command) error {
 	return f.mirror(command, &follow.Gateway{Client: gateway})
 }
 
+// destination returns the settings of a writer for --url or --store.
+func (f *following) destination(command *cobra.Command) (writer.Config, error) {
+	if remote, err := usesURL(command, f.Settings); err != nil {
+		return writer.Config{}, err
+	} else if !remote {
+		store, err := openStore(command, f.Settings)
+		return f.Writer(store, f.Log), err
+	}
+	endpoint, err := dial(f.Settings, f.WriteTokens(), "AUDITLAKE_WRITE_TOKEN") // for its errors of usage
+	if err != nil {
+		return writer.Config{}, err
+	}
+	endpoint.Close()
+	return writer.Config{URL: f.URL, Token: f.WriteTokens()[0], Origin: f.Origin, Logger: newLogger(command.ErrOrStderr())}, nil
+}
+
 func (f *following) mirror(command *cobra.Command, source follow.Source) error {
 	ctx := command.Context()
-	store, err := openStore(command, f.Settings)
+	config, err := f.destination(command)
 	if err != nil {
 		return err
 	}
+	config.SignInterval = f.signInterval
 	var report follow.Report
 	if f.once {
-		follower := follow.New(source, f.Writer(store, f.Log))
+		follower := follow.New(source, config)
+		follower.Renamed = f.renamed
 		done := showProgress(command, func() string { return "Mirroring… " + humanize.Comma(follower.Stats().Stored) + " stored" })
 		report, err = follower.Once(ctx)
 		done()
 	} else {
-		report, err = daemon.Follower{Settings: f.Settings, Source: source, Store: store, Interval: f.interval, Listen: f.listen}.Run(ctx)
+		report, err = daemon.Follower{Source: source, Writer: config, Renamed: f.renamed, Interval: f.interval, Listen: f.listen}.Run(ctx)
 	}
 	if err != nil && report == (follow.Report{}) {
 		return err

@@ -85,3 +85,34 @@ func TestFollowServesMetricsUntilItIsStopped(t *testing.T) {
 	stop()
 	require.Zero(t, <-ended)
 }
+
+func TestFollowByURLNeedsOnlyAToken(t *testing.T) {
+	db, args := gatewayWithOneEvent(t)
+	address := storetest.FreeAddress(t)
+	t.Setenv("AUDITLAKE_WRITE_TOKEN", "a-write-token-for-tests")
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan int, 1)
+	go func() {
+		ended <- run(ctx, []string{"serve", "--store", args[1], "--listen", address}, nil, io.Discard, io.Discard)
+	}()
+	defer func() {
+		stop()
+		require.Zero(t, <-ended)
+	}()
+	once := func(more ...string) (int, string, string) {
+		return runFollow(t.Context(), append([]string{"--url", "http://" + address, "--sqlite", db.Path, "--once"}, more...)...)
+	}
+	code, out, diagnostics := once()
+	require.Zero(t, code, diagnostics)
+	require.Equal(t, "1 stored, 0 duplicate, 0 expired\n", out)
+
+	code, _, diagnostics = once("--origin", "east")
+	require.Equal(t, 1, code)
+	require.Contains(t, diagnostics, "--renamed")
+	_, out, _ = once("--origin", "east", "--renamed")
+	require.Equal(t, "0 stored, 0 duplicate, 0 expired\n", out)
+
+	code, _, diagnostics = once("--write-token", "another")
+	require.Equal(t, 1, code)
+	require.Contains(t, diagnostics, "unauthorized")
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -59,7 +58,7 @@ func store(ctx context.Context, sink Sink, origin string, verdicts []verdict) (a
 	for i, v := range verdicts {
 		switch {
 		case v.err != nil:
-			answer.Rejected = append(answer.Rejected, reject(i, v.err))
+			inputs, indexes = append(inputs, writer.Unreadable{Err: v.err}), append(indexes, i)
 		case v.input == nil:
 			answer.Ignored++
 		default:
@@ -71,7 +70,6 @@ func store(ctx context.Context, sink Sink, origin string, verdicts []verdict) (a
 	for _, rejected := range result.Rejected {
 		answer.Rejected = append(answer.Rejected, reject(indexes[rejected.Index], rejected.Err))
 	}
-	slices.SortFunc(answer.Rejected, func(a, b Rejection) int { return a.Index - b.Index })
 	return answer, err
 }
 

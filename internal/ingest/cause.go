@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
@@ -45,4 +46,13 @@ func (observe Observer) tell(rejected []Rejection) {
 	for cause, count := range counts {
 		observe(cause, fields[cause], count)
 	}
+}
+
+// TellRelayed counts the records of a writer's commit that were rejected.
+func (observe Observer) TellRelayed(relayed []relay.Rejection) {
+	rejected := make([]Rejection, len(relayed))
+	for i, r := range relayed {
+		rejected[i] = reject(r.Index, &schema.FieldError{Field: r.Field, Problem: r.Message})
+	}
+	observe.tell(rejected)
 }

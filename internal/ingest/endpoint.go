@@ -44,7 +44,9 @@ func (c Endpoint) AppendFrom(ctx context.Context, origin string, inputs ...write
 	}
 	for i := 0; i < len(inputs) && err == nil; i++ {
 		text, invalid := Encode(inputs[i])
-		if len(text) >= maxCallBytes {
+		if unreadable, is := inputs[i].(writer.Unreadable); is {
+			invalid = unreadable.Err
+		} else if len(text) >= maxCallBytes {
 			invalid = errors.New("the record is too large to send")
 		}
 		if invalid != nil {

@@ -61,6 +61,11 @@ func s3Error(verb, key string, err error) error {
 
 const checkNetwork = "check the network, AWS_REGION and AWS_ENDPOINT_URL"
 
+// SettingError is an answer which shows that the store is up, and that a setting is wrong.
+type SettingError string
+
+func (e SettingError) Error() string { return string(e) }
+
 func explain(refusal smithy.APIError) error {
 	code := refusal.ErrorCode()
 	cause := strings.TrimSuffix(code+": "+refusal.ErrorMessage(), ": ")
@@ -74,15 +79,15 @@ func explain(refusal smithy.APIError) error {
 	}
 	switch code {
 	case "NoSuchBucket":
-		return errors.New("the bucket does not exist: create it, or check the name in the store setting")
+		return SettingError("the bucket does not exist: create it, or check the name in the store setting")
 	case "InvalidBucketName":
-		return errors.New("the bucket's name is not valid: check the store setting")
+		return SettingError("the bucket's name is not valid: check the store setting")
 	case "AccessDenied", "Forbidden":
 		return fmt.Errorf("%w (%s): the AWS credentials need this permission on the bucket, and s3:ListBucket", ErrDenied, cause)
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken":
 		return fmt.Errorf("%w (%s): check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or renew the AWS profile", ErrDenied, code)
 	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidRegion":
-		return fmt.Errorf("the bucket is in another region (%s): set AWS_REGION to the bucket's", code)
+		return SettingError(fmt.Sprintf("the bucket is in another region (%s): set AWS_REGION to the bucket's", code))
 	}
 	return fmt.Errorf("the store answered %s", cause)
 }

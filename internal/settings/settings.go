@@ -189,10 +189,10 @@ func (s *Settings) Keeper(store objstore.Store) *retention.Keeper {
 	return retention.New(s.Ledger(store), retention.Options{Retention: s.Retention, DeleteNow: s.DeleteNow})
 }
 
-// Writer returns the configuration of a writer. A nil store lets the writer open its own.
+// Writer returns the configuration of the writer of a command or a server. A nil store lets the writer open its own.
 func (s *Settings) Writer(store objstore.Store, log *slog.Logger) writer.Config {
 	return writer.Config{
 		Store: s.Store, Backend: store, Origin: s.Origin, Disabled: !s.Enabled, Messages: s.Messages, ExecutionIdentity: s.ExecutionIdentity,
-		KeyFile: s.KeyFile, Key: s.Key, Retention: s.Retention, PublishAfter: s.PublishAfter, Maintenance: s.Maintenance, Logger: log,
+		KeyFile: s.KeyFile, Key: s.Key, Retention: s.Retention, PublishAfter: s.PublishAfter, Maintenance: s.Maintenance, Logger: log, Auxiliary: true,
 	}
 }

@@ -10,15 +10,16 @@ import (
 	"github.com/auditlake/auditlake/internal/api/server"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/internal/objstore"
-	"github.com/auditlake/auditlake/internal/settings"
 	"github.com/auditlake/auditlake/internal/telemetry"
+	"github.com/auditlake/auditlake/writer"
 )
 
 // Follower is one run of auditlake follow that goes on until it is stopped.
 type Follower struct {
-	Settings *settings.Settings
-	Source   follow.Source
-	Store    objstore.Store
+	Source follow.Source
+	// Writer has a URL or a Backend.
+	Writer   writer.Config
+	Renamed  bool
 	Interval time.Duration
 	// Listen, unless it is empty, is the address for metrics and health.
 	Listen string
@@ -26,13 +27,17 @@ type Follower struct {
 
 // Run mirrors the source until ctx ends.
 func (f Follower) Run(ctx context.Context) (report follow.Report, err error) {
-	log, metrics := f.Settings.Log, telemetry.NewPrometheus()
+	log, metrics := f.Writer.Logger, telemetry.NewPrometheus()
 	watch, err := telemetry.New(ctx, metrics, log)
 	if err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, watch.Close(ctx)) }()
-	follower := follow.New(f.Source, f.Settings.Writer(objstore.Intercept(f.Store, watch.CountStore), log))
+	if f.Writer.Backend != nil {
+		f.Writer.Backend = objstore.Intercept(f.Writer.Backend, watch.CountStore)
+	}
+	follower := follow.New(f.Source, f.Writer)
+	follower.Renamed = f.Renamed
 	watchWriter(watch, follower.Stats)
 	running, ctx := errgroup.WithContext(ctx)
 	if f.Listen != "" {

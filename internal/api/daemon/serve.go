@@ -4,6 +4,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -91,7 +92,8 @@ func (s *Server) openStore(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.closers, s.methods[schema.MethodRecord] = append(s.closers, w.Close), rpc.Recording(w, s.telemetry.CountRejected)
+		s.closers = append(s.closers, w.Close)
+		maps.Copy(s.methods, rpc.RecordMethods(w, s.telemetry.CountRejected))
 		watchWriter(s.telemetry, w.Stats)
 		return nil
 	}

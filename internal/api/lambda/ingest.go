@@ -7,16 +7,16 @@ import (
 	awslambda "github.com/aws/aws-lambda-go/lambda"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/internal/telemetry"
-	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
 
-// Ingest answers audit.record, and leaves maintenance to the maintain function.
+// Ingest answers the methods that record, and leaves maintenance to the maintain function.
 func Ingest(f *Function) awslambda.Handler {
 	r := &recorder{Function: f}
 	f.telemetry.WatchWriter(func() telemetry.WriterStats { return r.totals })
-	return f.Serve(map[string]rpc.Method{schema.MethodRecord: rpc.Recording(r, f.telemetry.CountRejected)}, nil)
+	return f.Serve(rpc.RecordMethods(r, f.telemetry.CountRejected), nil)
 }
 
 // recorder opens its writer on the first call that has a good token, so that no other makes a store request.
@@ -29,19 +29,32 @@ type recorder struct {
 	totals telemetry.WriterStats
 }
 
-// AppendFrom implements [ingest.Sink].
 func (r *recorder) AppendFrom(ctx context.Context, origin string, inputs ...writer.Input) (writer.Result, error) {
+	return withWriter(ctx, r, func(w *writer.Writer) (writer.Result, error) { return w.AppendFrom(ctx, origin, inputs...) })
+}
+
+func (r *recorder) Relay(ctx context.Context, call relay.Commit) (relay.Receipt, error) {
+	return withWriter(ctx, r, func(w *writer.Writer) (relay.Receipt, error) { return w.Relay(ctx, call) })
+}
+
+func (r *recorder) Recall(ctx context.Context, query relay.Query) (relay.State, error) {
+	return withWriter(ctx, r, func(w *writer.Writer) (relay.State, error) { return w.Recall(ctx, query) })
+}
+
+func withWriter[T any](ctx context.Context, r *recorder, use func(*writer.Writer) (T, error)) (result T, err error) {
 	if r.writer != nil && r.key != r.Settings.Key {
 		r.close(ctx)
 	}
 	if r.writer == nil {
 		if err := r.open(ctx); err != nil {
-			return writer.Result{}, err
+			return result, err
 		}
 	}
-	result, err := r.writer.AppendFrom(ctx, origin, inputs...)
-	r.totals.Stored += result.Stored
-	r.totals.Duplicate += result.Duplicate
+	before := r.writer.Stats()
+	result, err = use(r.writer)
+	after := r.writer.Stats()
+	r.totals.Stored += after.Stored - before.Stored
+	r.totals.Duplicate += after.Duplicate - before.Duplicate
 
 	// Goroutines freeze once the answer is sent, so a checkpoint that has begun must end first, or be given up.
 	if r.writer.Flush(ctx) != nil {

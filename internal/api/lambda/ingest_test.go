@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -27,6 +28,8 @@ import (
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/telemetry"
+	"github.com/auditlake/auditlake/schema"
+	"github.com/auditlake/auditlake/writer"
 )
 
 const (
@@ -85,9 +88,14 @@ func newRig(t *testing.T, variables ...string) *rig {
 
 func (r *rig) record(token, record string, wantStatus int) string {
 	r.Helper()
+	return r.post(token, `{"type":"req","id":"1","method":"audit.record","params":{"records":[`+record+`]}}`, wantStatus)
+}
+
+func (r *rig) post(token, frame string, wantStatus int) string {
+	r.Helper()
 	event := events.LambdaFunctionURLRequest{
 		RawPath: "/rpc", Headers: map[string]string{"authorization": "Bearer " + token},
-		Body: `{"type":"req","id":"1","method":"audit.record","params":{"records":[` + record + `]}}`,
+		Body: frame,
 	}
 	event.RequestContext.HTTP.Method = http.MethodPost
 	payload, err := json.Marshal(event)
@@ -106,6 +114,32 @@ func TestABadTokenMakesNoStoreRequest(t *testing.T) {
 	r := newRig(t)
 	r.record("wrong", run, http.StatusUnauthorized)
 	assert.Zero(t, r.requests.Load())
+}
+
+func TestAGatewayWritesThroughTheFunctionWithItsKey(t *testing.T) {
+	r := newRig(t, "AUDITLAKE_MESSAGES=all", "AUDITLAKE_KEY="+keyOf("a"))
+	functionURL := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		frame, _ := io.ReadAll(request.Body)
+		_, _ = io.WriteString(w, r.post("first", string(frame), http.StatusOK))
+	}))
+	defer functionURL.Close()
+	for _, gateway := range []struct {
+		key    string
+		stored int64
+	}{{keyOf("b"), 0}, {keyOf("a"), 1}} {
+		w, err := writer.Open(t.Context(), writer.Config{
+			URL: functionURL.URL, Token: "first", Origin: "east", Key: gateway.key, Messages: writer.MessagesAll, Logger: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+		result, err := w.Append(t.Context(), writer.Event{Action: schema.InboundProcessed, Status: schema.Succeeded, Channel: "sms", ActorID: "sender"})
+		require.NoError(t, errors.Join(err, w.Close(t.Context())))
+		assert.Equal(t, gateway.stored, result.Stored)
+	}
+	v, err := ledger.New(r.store, ledger.Options{}).View(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, v.Origins, 1, "the function is no gateway")
+	assert.EqualValues(t, 1, v.Origins["east"].Rejected)
+	assert.Empty(t, v.Positions)
 }
 
 func TestAGzippedRequestIsStored(t *testing.T) {

@@ -1,13 +1,11 @@
 package rpc
 
 import (
-	"bytes"
 	"context"
 	"io"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/auditlake/auditlake/internal/ingest"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -45,17 +43,4 @@ func Typed[P, R any, Pointer paramsOf[P]](answer func(ctx context.Context, param
 		}
 		return json.MarshalWrite(out, result, schema.Lenient)
 	})
-}
-
-// Recording returns audit.record.
-func Recording(sink ingest.Sink, observe ingest.Observer) Method {
-	return func(ctx context.Context, dst, params []byte) ([]byte, error) {
-		answer, err := ingest.Call(ctx, sink, params, observe)
-		if err != nil {
-			return nil, err
-		}
-		out := bytes.NewBuffer(dst) // not in pieces: a server that has no room for those would refuse a call that it has stored
-		err = json.MarshalWrite(out, answer, schema.Lenient)
-		return out.Bytes(), err
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -42,7 +43,7 @@ func Fill(ctx context.Context, folder string, config sample.Config) error {
 		return err
 	}
 	if len(entries) > 0 {
-		if view, err := l.View(ctx); err != nil || view.Positions[finished.Name] != finished.Value {
+		if view, err := l.View(ctx); err != nil || relay.Position(view, "", finished.Name) != finished.Value {
 			return errors.Join(fmt.Errorf("%s is not a ledger that demo made: %w", folder, ErrOccupied), err)
 		}
 		return nil
@@ -51,7 +52,7 @@ func Fill(ctx context.Context, folder string, config sample.Config) error {
 	r := &replay{batches: map[string][]writer.Input{}}
 	r.clock.Store(config.From.UnixMilli())
 	r.writer, err = writer.Open(ctx, writer.Config{
-		Store: folder, Messages: writer.MessagesAll, ExecutionIdentity: true, Maintenance: writer.MaintenanceOff,
+		Store: folder, Messages: writer.MessagesAll, ExecutionIdentity: true, Maintenance: writer.MaintenanceOff, Auxiliary: true,
 		Now: func() time.Time { return time.UnixMilli(r.clock.Load()) },
 	})
 	if err != nil {

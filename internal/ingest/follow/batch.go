@@ -33,6 +33,7 @@ const (
 	causeInvalid = "invalid"
 	causeFuture  = "future"
 	causePruned  = "pruned"
+	causeRenamed = "renamed"
 )
 
 var errFuture = errors.New("it is dated more than a day ahead: check the clocks")
@@ -108,7 +109,7 @@ func (f *Follower) logGaps(gaps []gap) {
 
 func (f *Follower) append(ctx context.Context, inputs []writer.Input) (result writer.Result, err error) {
 	err = f.withStore(ctx, func() (err error) {
-		result, err = f.writer.Load().Append(ctx, inputs...)
+		result, err = f.writer.Load().AppendFrom(ctx, f.start.Origin, inputs...)
 		return err
 	})
 	return result, err

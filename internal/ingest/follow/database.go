@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/auditlake/auditlake/internal/relay"
 )
 
 // A database whose files look unchanged is read once more, since a commit becomes
@@ -41,7 +43,7 @@ func OpenDatabase(path string) (*Database, error) {
 	return &Database{path: path}, err
 }
 
-func (*Database) kind() string { return "sqlite" }
+func (*Database) kind() string { return relay.SQLite }
 
 func (d *Database) read(ctx context.Context, p *pass) error {
 	path, files, err := d.stat()
@@ -50,6 +52,9 @@ func (d *Database) read(ctx context.Context, p *pass) error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot open the database: %w", err)
+	}
+	if p.survey != nil {
+		return d.readTables(ctx, p, path)
 	}
 	if !p.again && slices.EqualFunc(files[:], d.files[:], sameContent) {
 		if d.unchanged++; d.unchanged%looksPerRead != 1 {

@@ -6,13 +6,15 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
@@ -22,13 +24,16 @@ const (
 	// DefaultInterval is the pause between two looks at the source.
 	DefaultInterval = time.Second
 
+	// cutoffLasts is how long a follower goes by the retention that an endpoint has told it, since each question costs a call.
+	cutoffLasts = time.Minute
+
 	// stopTimeout can be short, since only a checkpoint is left to write once a follower has been told to stop.
 	stopTimeout = 3 * time.Second
 )
 
 // Source is a [Database] or a [Gateway]. It serves one [Follower].
 type Source interface {
-	// kind tells apart the positions of sources that share an origin.
+	// kind is the name of its position.
 	kind() string
 	// read adds to the pass every row that lies beyond its marks. An error is waited out unless it is [retry.Permanent].
 	read(ctx context.Context, p *pass) error
@@ -51,6 +56,9 @@ type Report struct {
 
 // Follower copies one source into one ledger. It runs once.
 type Follower struct {
+	// Renamed says that the source is known to have been mirrored under another origin, which keeps what it has.
+	Renamed bool
+
 	source Source
 	config writer.Config
 	log    *slog.Logger
@@ -58,8 +66,16 @@ type Follower struct {
 	patient bool
 
 	writer atomic.Pointer[writer.Writer]
-	// reader is a second handle on the writer's ledger.
-	reader *ledger.Ledger
+	// resumed is set once the place to resume from is known.
+	resumed atomic.Bool
+	// start is what the ledger said then. Its traces are cleared once the source has been held against them.
+	start relay.State
+	// since is the time up to which the source's rows belong to an earlier origin.
+	since schema.Millis
+	// cutoff is the time of the oldest record that the ledger kept at cutoffAt.
+	cutoff   schema.Millis
+	cutoffAt time.Time
+	clock    func() time.Time
 
 	// marks say how far each table has been read, and position is their text as it was last sent for a commit.
 	marks    marks
@@ -69,19 +85,19 @@ type Follower struct {
 	storeOutage, sourceOutage retry.Outage
 }
 
-// New returns a follower that writes with these settings, of which Backend is
-// required. Those that say what to record do not apply to a mirror.
+// New returns a follower that writes with these settings.
+// Those that say what to record do not apply to a mirror.
 func New(source Source, config writer.Config) *Follower {
 	config.Disabled = true // so that no pseudonym key is looked for
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	if config.Now == nil {
-		config.Now = time.Now
+	clock := config.Now
+	if clock == nil {
+		clock = time.Now
 	}
 	return &Follower{
-		source: source, config: config, log: config.Logger,
-		reader:       ledger.New(config.Backend, ledger.Options{Now: config.Now}),
+		source: source, config: config, log: config.Logger, clock: clock,
 		storeOutage:  retry.Outage{Log: config.Logger, Began: "waiting for the store", Ended: "the store is back"},
 		sourceOutage: retry.Outage{Log: config.Logger, Began: "waiting for the source", Ended: "the source is back"},
 	}
@@ -117,8 +133,8 @@ func (f *Follower) Run(ctx context.Context, interval time.Duration) (Report, err
 
 // Ready returns an error while the follower waits for the store or the source. It is safe for concurrent use.
 func (f *Follower) Ready(context.Context) error {
-	if f.writer.Load() == nil {
-		return errors.New("the ledger is not open yet")
+	if !f.resumed.Load() {
+		return cmp.Or(f.storeOutage.Err(), errors.New("the ledger is not open yet"))
 	}
 	return errors.Join(f.storeOutage.Err(), f.sourceOutage.Err())
 }
@@ -133,6 +149,7 @@ func (f *Follower) Stats() writer.Stats {
 
 // session opens the ledger, finds the place to resume from, works, and closes the ledger.
 func (f *Follower) session(ctx context.Context, work func() error) (err error) {
+	f.config.Auxiliary = !f.patient // only a follower that stays can promise signs of life
 	if err := f.withStore(ctx, func() error {
 		w, err := writer.Open(ctx, f.config)
 		f.writer.Store(w)
@@ -152,20 +169,24 @@ func (f *Follower) session(ctx context.Context, work func() error) (err error) {
 		}
 		err = errors.Join(err, f.writer.Load().Close(closing))
 	}()
-	if err := f.withView(ctx, func(v *ledger.View) error {
-		f.marks = parseMarks(v.Positions[f.positionName()])
-		f.position = f.marks.String()
-		return nil
-	}); err != nil {
+	if f.start, err = f.recall(ctx, relay.Query{Traces: true}); err != nil {
 		return err
 	}
+	since, _ := strconv.ParseInt(f.start.Positions[relay.Since], 10, 64) // most origins have none
+	f.marks, f.since = parseMarks(f.start.Positions[f.source.kind()]), schema.Millis(since)
+	f.position = f.marks.String()
+	f.resumed.Store(true)
 	return work()
 }
 
-func (f *Follower) positionName() string { return f.source.kind() + ":" + digest(f.config.Origin) }
-
-func (f *Follower) withView(ctx context.Context, use func(*ledger.View) error) error {
-	return f.withStore(ctx, func() error { return f.reader.WithView(ctx, use) })
+func (f *Follower) recall(ctx context.Context, query relay.Query) (state relay.State, err error) {
+	if err = f.withStore(ctx, func() (err error) {
+		state, err = f.writer.Load().Recall(ctx, query)
+		return err
+	}); err == nil {
+		f.cutoff, f.cutoffAt = state.Cutoff, time.Now()
+	}
+	return state, err
 }
 
 func (f *Follower) withStore(ctx context.Context, do func() error) error {

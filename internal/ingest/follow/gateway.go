@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -42,9 +43,12 @@ type Gateway struct {
 	legacy bool
 }
 
-func (*Gateway) kind() string { return "gateway" }
+func (*Gateway) kind() string { return relay.Gateway }
 
 func (g *Gateway) read(ctx context.Context, p *pass) error {
+	if p.survey != nil {
+		g = &Gateway{Client: g.Client} // so that the first pass that counts says what the gateway lacks
+	}
 	err := g.readEither(ctx, p)
 	if failure, ok := errors.AsType[refusal](err); ok && failure.Unavailable() {
 		return errors.New(err.Error()) // OpenClaw does not mark every transient fault as retryable

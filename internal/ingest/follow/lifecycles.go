@@ -3,13 +3,10 @@ package follow
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"math"
-	"slices"
-	"strings"
 
-	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -44,29 +41,16 @@ func ownerTable(kind schema.Kind, name, id, created string) *table {
 	}
 }
 
-type owner struct {
-	kind schema.Kind
-	id   string
-}
-
-// sighting is the newest record of an owner.
-type sighting struct {
-	status                 schema.Status
-	contextID, executionID string
-	at                     schema.Millis
-	sequence               int64
-}
-
 // owners knows what the ledger says of each owner of the follower's origin, from a cutoff on.
 type owners struct {
 	// known is nil until it is first needed.
-	known  map[owner]sighting
+	known  map[string]relay.Owner
 	cutoff schema.Millis
 }
 
 // read adds a record for each owner whose state in the source differs from the ledger's newest record of it.
 func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
-	if !c.has(ownerBindings) {
+	if !c.has(ownerBindings) || p.survey != nil {
 		return nil
 	}
 	if o.known == nil || p.cutoff < o.cutoff {
@@ -75,7 +59,7 @@ func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
 		}
 	}
 	o.cutoff = p.cutoff
-	maps.DeleteFunc(o.known, func(_ owner, s sighting) bool { return s.at < o.cutoff })
+	maps.DeleteFunc(o.known, func(_ string, last relay.Owner) bool { return last.At < o.cutoff })
 	var failures []error
 	for _, t := range lifecycles {
 		if c.has(t.name) {
@@ -101,46 +85,23 @@ func (o *owners) readTable(ctx context.Context, p *pass, c *connection, t *table
 	return ctx.Err()
 }
 
-// recall reads the ledger's decisions. It does without a damaged file, whose owners are then mirrored anew.
 func (o *owners) recall(ctx context.Context, p *pass) error {
-	known := map[owner]sighting{}
-	visit := func(_ *ledger.Part, r *schema.Record) {
-		if !r.Kind.IsLifecycle() || r.Origin != p.config.Origin {
-			return
-		}
-		if s := known[owner{r.Kind, r.DecisionID}]; r.OccurredAt > s.at || r.OccurredAt == s.at && r.Sequence > s.sequence {
-			// A scanned string would keep its whole column in memory.
-			known[owner{clone(r.Kind), clone(r.DecisionID)}] =
-				sighting{clone(r.Status), clone(r.ContextID), clone(r.ExecutionID), r.OccurredAt, r.Sequence}
-		}
-	}
-	var parts []*ledger.Part
-	err := p.withView(ctx, func(v *ledger.View) (err error) {
-		if parts, err = v.Parts(ctx, schema.Decisions, v.Retained(schema.Decisions)); err != nil {
+	known := map[string]relay.Owner{}
+	for query := (relay.Query{Owners: true}); query.Owners; {
+		state, err := p.recall(ctx, query)
+		if err != nil {
 			return err
+		} else if state.Damage != "" {
+			p.log.Warn("a damaged file of the ledger is passed over: run auditlake verify", "error", state.Damage)
 		}
-		return p.reader.Scan(ctx, parts, visit)
-	})
-	if isDamage(err) {
-		p.log.Warn("a damaged file of the ledger is passed over: run auditlake verify", "error", err)
-		for part := range slices.Chunk(parts, 1) {
-			if err := p.withStore(ctx, func() error { return p.reader.Scan(ctx, part, visit) }); err != nil && !isDamage(err) {
-				return err
-			}
+		for _, owner := range state.Owners {
+			known[owner.Key], query.After = owner, owner.Key
 		}
-	} else if err != nil {
-		return err
+		query.Owners = state.More && len(state.Owners) > 0
 	}
 	o.known = known
 	return nil
 }
-
-func isDamage(err error) bool {
-	_, is := errors.AsType[*ledger.DamageError](err)
-	return is
-}
-
-func clone[T ~string](text T) T { return T(strings.Clone(string(text))) }
 
 func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
 	if r.blocked && t.kind == schema.KindTask {
@@ -148,24 +109,25 @@ func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
 	} else if !schema.IsCode(string(r.Status)) {
 		r.Status = schema.Unknown
 	}
-	key := owner{t.kind, r.DecisionID}
-	switch last, seen := o.known[key]; {
+	r.Kind = t.kind
+	now := relay.OwnerOf(&r.Record)
+	switch last, seen := o.known[now.Key]; {
 	case !seen:
 		// The record lasts as long as its context, however old the owner is, and does not come back once that has expired.
-		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff {
+		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff || r.OccurredAt <= p.since {
 			return nil
 		}
-	case last.status == r.Status && last.contextID == r.ContextID && last.executionID == r.ExecutionID:
+	case last.State == now.State:
 		return nil
 	default:
-		r.OccurredAt = max(p.now(), last.at+1) // the newest record is the one shown, whatever the clock does
+		r.OccurredAt = max(p.now(), last.At+1) // the newest record is the one shown, whatever the clock does
 	}
-	now := sighting{status: r.Status, contextID: r.ContextID, executionID: r.ExecutionID, at: r.OccurredAt}
+	now.At = r.OccurredAt
 	if err := t.add(ctx, p, r); err != nil {
 		return err
 	}
-	if !p.isFuture(now.at) { // or else it is a gap for now, and is tried again
-		o.known[key] = now
+	if !p.isFuture(now.At) { // or else it is a gap for now, and is tried again
+		o.known[now.Key] = now
 	}
 	return nil
 }

@@ -1,13 +1,12 @@
 package follow
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -22,12 +21,9 @@ type mark struct {
 // gone stands for a row that the source had deleted when the mark was set.
 const gone = "-"
 
-func markOf(row int64, id string) mark { return mark{row, digest(id)} }
+func markOf(row int64, id string) mark { return mark{row, relay.Digest(id)} }
 
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
-}
+func (m mark) String() string { return fmt.Sprintf("%d %s", m.row, m.id) }
 
 // marks holds the mark of each table or method of a source.
 type marks map[string]mark
@@ -56,13 +52,11 @@ func (m marks) passedOverBetween(cutoff, now schema.Millis) bool {
 	return anyExpired && expired.row >= int64(cutoff) || anyFuture && future.row <= int64(now)
 }
 
-const markFormat = "%s %d %s"
-
 // String returns the form that is stored in the ledger.
 func (m marks) String() string {
 	var entries []string
 	for _, name := range slices.Sorted(maps.Keys(m)) {
-		entries = append(entries, fmt.Sprintf(markFormat, name, m[name].row, m[name].id))
+		entries = append(entries, name+" "+m[name].String())
 	}
 	return strings.Join(entries, ",")
 }
@@ -73,7 +67,7 @@ func parseMarks(text string) marks {
 	for entry := range strings.SplitSeq(text, ",") {
 		var name string
 		var m mark
-		if _, err := fmt.Sscanf(entry, markFormat, &name, &m.row, &m.id); err == nil {
+		if _, err := fmt.Sscanf(entry, "%s %d %s", &name, &m.row, &m.id); err == nil {
 			parsed[name] = m
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -23,6 +25,8 @@ type pass struct {
 	*Follower
 	// cutoff is the time of the oldest record that the ledger keeps.
 	cutoff schema.Millis
+	// survey is set in a pass that stores nothing, and only looks for the traces of other origins.
+	survey *survey
 	// again is set while the whole source is read again.
 	again   bool
 	filling batch
@@ -33,11 +37,15 @@ type pass struct {
 
 // mirror makes one pass, and returns once all that was read is stored. That holds for the rows before an error, too.
 func (f *Follower) mirror(ctx context.Context) error {
+	if err := f.checkOrigin(ctx); err != nil {
+		return err
+	}
 	expired := f.report.Expired
 	p := &pass{Follower: f}
 	readErr, storeErr := p.run(ctx, p.read)
 	if storeErr == nil && f.report.Expired > expired {
 		// The writer found rows expired that this pass did not: the cutoff has moved on meanwhile.
+		f.cutoffAt = time.Time{}
 		_, storeErr = p.run(ctx, func(context.Context) error {
 			p.marks.noteExpired(p.cutoff - 1)
 			return nil
@@ -49,12 +57,12 @@ func (f *Follower) mirror(ctx context.Context) error {
 
 // run looks up the ledger's cutoff, and then commits what fill adds.
 func (p *pass) run(ctx context.Context, fill func(context.Context) error) (fillErr, storeErr error) {
-	if err := p.withView(ctx, func(v *ledger.View) error {
-		p.cutoff = v.Cutoff()
-		return nil
-	}); err != nil {
-		return nil, err
+	if p.config.URL == "" || time.Since(p.cutoffAt) >= cutoffLasts {
+		if _, err := p.recall(ctx, relay.Query{}); err != nil {
+			return nil, err
+		}
 	}
+	p.cutoff = p.Follower.cutoff
 	full := make(chan batch)
 	committing, ctx := errgroup.WithContext(ctx)
 	committing.Go(func() error {
@@ -83,19 +91,25 @@ func (p *pass) read(ctx context.Context) error {
 	return p.source.read(ctx, p)
 }
 
-func (f *Follower) now() schema.Millis { return schema.MillisOf(f.config.Now()) }
+func (f *Follower) now() schema.Millis { return schema.MillisOf(f.clock()) }
 
 func (f *Follower) isFuture(at schema.Millis) bool { return at > f.now().Add(ledger.MaxFuture) }
 
 // add takes over a record, or makes a gap of it if reading it gave an error.
 // The caller must hold no transaction, since add can wait for the store.
 func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr error) error {
+	if r.OccurredAt > 0 && r.OccurredAt <= p.since {
+		return nil
+	} else if p.survey != nil {
+		p.survey.see(from, r)
+		return nil
+	}
 	if len(p.filling.records)+len(p.filling.gaps) >= batchRecords || p.filling.contextBytes >= batchContextBytes {
 		if err := p.handOn(ctx); err != nil {
 			return err
 		}
 	}
-	r.Origin = p.config.Origin
+	r.Origin = p.start.Origin
 	r.Complete()
 	keepKnownFields(r)
 	switch {
@@ -140,7 +154,7 @@ func (p *pass) handOn(ctx context.Context) error {
 	if len(b.records)+len(b.gaps) == 0 && position == p.position {
 		return nil
 	}
-	b.position = writer.Position{Name: p.positionName(), Value: position}
+	b.position = writer.Position{Name: p.source.kind(), Value: position}
 	select {
 	case p.full <- b:
 		p.filling, p.position = batch{}, position

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,12 +16,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/server"
 	"github.com/auditlake/auditlake/internal/ingest/follow"
 	"github.com/auditlake/auditlake/internal/ingest/follow/followtest"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
+	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
@@ -33,6 +37,9 @@ type rig struct {
 	clock  *storetest.Clock
 	store  objstore.Store
 	origin string
+	// url, if set, is where followers send their records.
+	url     string
+	renamed bool
 	// skew is how far the follower's clock is ahead.
 	skew      time.Duration
 	retention time.Duration
@@ -86,9 +93,29 @@ func (r *rig) intercept(_ context.Context, op objstore.Op, key string, send func
 }
 
 func (r *rig) follower(source follow.Source) *follow.Follower {
-	return follow.New(source, writer.Config{
+	config := writer.Config{
 		Backend: objstore.Intercept(r.store, r.intercept), Origin: r.origin, Now: func() time.Time { return r.clock.Now().Add(r.skew) },
 		Retention: r.retention, Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
+	}
+	if r.url != "" {
+		config.Backend, config.URL, config.Token = nil, r.url, "token"
+	}
+	f := follow.New(source, config)
+	f.Renamed = r.renamed
+	return f
+}
+
+// serve puts a real endpoint between followers and the store.
+func (r *rig) serve() {
+	w, err := writer.Open(r.t.Context(), writer.Config{Backend: r.store, Now: r.clock.Now, Maintenance: writer.MaintenanceOff, Auxiliary: true})
+	require.NoError(r.t, err)
+	handler, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Write: []string{"token"}}, Methods: rpc.RecordMethods(w, func(telemetry.Cause, string, int) {})})
+	require.NoError(r.t, err)
+	endpoint := httptest.NewServer(server.NewHandler(server.Config{RPC: handler}))
+	r.url = endpoint.URL
+	r.t.Cleanup(func() {
+		endpoint.Close()
+		require.NoError(r.t, w.Close(context.Background()))
 	})
 }
 
