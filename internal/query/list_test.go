@@ -2,11 +2,13 @@ package query_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -159,4 +162,29 @@ func TestPagesKeepTheirOrderWhileTheTableIsSortedAndAddedTo(t *testing.T) {
 		}
 	}
 	assert.True(t, engine.HasSorted())
+}
+
+func TestRoundTripsOfAColdAndAWarmPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := month(t)
+		for range 16 {
+			r.Write(r.Event("new", 0))
+		}
+		const trip = time.Second // on the test's own clock
+		store := objstore.Intercept(r.Store, func(_ context.Context, _ objstore.Op, _ string, send func() error) error {
+			time.Sleep(trip)
+			return send()
+		})
+		for params, cold := range map[string]int{`{}`: 4, `{"runId":"run-17"}`: 5} {
+			engine := query.New(ledger.New(store, ledger.Options{Now: r.Now}), query.Options{Caps: schema.DefaultCaps, Memory: 1 << 30})
+			for call := range 10 {
+				start, most := time.Now(), 1
+				if require.Len(t, list(t, engine, params).Events, 100); call == 0 {
+					most = cold
+				}
+				assert.LessOrEqual(t, int(time.Since(start)/trip), most, "%s, call %d", params, call)
+			}
+			require.NoError(t, engine.Close())
+		}
+	})
 }
