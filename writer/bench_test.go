@@ -17,8 +17,8 @@ var tool = writer.Event{
 	RunID: "5b1f0c52-7d0e-4c57-9a55-3f6d2f1f9f10", ToolName: "exec", ToolCallID: "call_0123456789",
 }
 
-func openFolder(b *testing.B) *writer.Writer {
-	w, err := writer.Open(b.Context(), writer.Config{Store: filepath.Join(b.TempDir(), "ledger"), Messages: writer.MessagesAll})
+func openFolder(b *testing.B, spool string) *writer.Writer {
+	w, err := writer.Open(b.Context(), writer.Config{Store: filepath.Join(b.TempDir(), "ledger"), Messages: writer.MessagesAll, Spool: spool})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, w.Close(context.Background())) })
 	return w
@@ -28,9 +28,10 @@ func openFolder(b *testing.B) *writer.Writer {
 func BenchmarkRecord(b *testing.B) {
 	tool := tool
 	tool.SourceID = "source"
-	for name, event := range map[string]writer.Event{"tool": tool, "message": message("source")} {
+	spools := map[string]string{"spooled": b.TempDir()}
+	for name, event := range map[string]writer.Event{"tool": tool, "message": message("source"), "spooled": tool} {
 		b.Run(name, func(b *testing.B) {
-			w := openFolder(b)
+			w := openFolder(b, spools[name])
 			b.ReportAllocs()
 			for n := 1; b.Loop(); n++ {
 				if err := w.Record(event); err != nil {
@@ -49,7 +50,7 @@ func BenchmarkRecord(b *testing.B) {
 // BenchmarkAppend stores raw events durably in a folder. One in four is a message.
 func BenchmarkAppend(b *testing.B) {
 	events, inputs := make([]writer.Event, 100_000), make([]writer.Input, 100_000)
-	w, n := openFolder(b), 0
+	w, n := openFolder(b, ""), 0
 	for b.Loop() {
 		for i := range events {
 			if events[i], n = tool, n+1; n%4 == 0 {

@@ -62,10 +62,8 @@ func newClaim(config *Config) *claim {
 		location, _ = filepath.Abs(location) // the store fails as well if there is no working folder
 	}
 	c.id = relay.Digest(location, config.Origin) + "-" + c.id
-	if cache, err := os.UserCacheDir(); err == nil {
+	if cache, err := os.UserCacheDir(); err == nil { // a shared temporary folder would let other users forge claims
 		c.folder = filepath.Join(cache, "auditlake", "writers")
-	} else {
-		c.folder = filepath.Join(os.TempDir(), "auditlake-writers-"+strconv.Itoa(os.Getuid()))
 	}
 	return c
 }

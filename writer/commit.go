@@ -132,7 +132,8 @@ const mostAhead = ledger.MaxBatch
 func (c *committer) compact(ctx context.Context, wait bool) {
 	if c.keeper == nil {
 		return
-	} else if wait || c.ahead > mostAhead {
+	}
+	if wait || c.ahead > mostAhead {
 		c.compacting.Lock()
 	} else if !c.compacting.TryLock() {
 		return

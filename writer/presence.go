@@ -59,9 +59,11 @@ func (w *Writer) notice(action schema.Action, count int64) *entry {
 // untilSign is how long the committer may rest if no work comes.
 func (c *committer) untilSign() time.Duration {
 	switch {
+	case len(c.ended) > 0:
+		return 0
 	case c.config.Auxiliary: // it has only counts of rejected inputs to tell
 		return c.config.SignInterval
-	case !c.looked || !c.isConnected() || len(c.ended) > 0:
+	case !c.looked || !c.isConnected():
 		return 0
 	}
 	return c.config.SignInterval - time.Since(c.heardAt)

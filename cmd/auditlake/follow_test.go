@@ -106,11 +106,15 @@ func TestFollowByURLNeedsOnlyAToken(t *testing.T) {
 	require.Zero(t, code, diagnostics)
 	require.Equal(t, "1 stored, 0 duplicate, 0 expired\n", out)
 
+	require.Zero(t, run(t.Context(), []string{"erase", "--store", args[1], "--run", "run"}, nil, io.Discard, io.Discard))
 	code, _, diagnostics = once("--origin", "east")
 	require.Equal(t, 1, code)
 	require.Contains(t, diagnostics, "--renamed")
 	_, out, _ = once("--origin", "east", "--renamed")
 	require.Equal(t, "0 stored, 0 duplicate, 0 expired\n", out)
+	db.Exec("UPDATE audit_events SET sequence = 7") // so that the table is read again
+	_, out, _ = once("--origin", "east")
+	require.True(t, strings.HasPrefix(out, "0 stored, 0 duplicate"), "an erased record came back: %s", out)
 
 	code, _, diagnostics = once("--write-token", "another")
 	require.Equal(t, 1, code)

@@ -22,13 +22,26 @@ import (
 )
 
 func TestAFollowerKilledAtRandomEndsWithExactlyTheSourcesRows(t *testing.T) {
-	folder := t.TempDir()
-	binary, store := filepath.Join(folder, "auditlake"), filepath.Join(folder, "ledger")
+	binary := filepath.Join(t.TempDir(), "auditlake")
 	output, err := exec.Command("go", "build", "-o", binary, "../../../cmd/auditlake").CombinedOutput()
 	require.NoError(t, err, "%s", output)
+	t.Run("store", func(t *testing.T) {
+		store := t.TempDir()
+		killAtRandom(t, binary, store, 30, "--store", store)
+	})
+	t.Run("url", func(t *testing.T) {
+		store, r := t.TempDir(), newRig(t)
+		r.store = objstore.Folder(store)
+		r.serve(time.Now)
+		killAtRandom(t, binary, store, 10, "--url", r.url, "--write-token", "token")
+	})
+}
+
+func killAtRandom(t *testing.T, binary, store string, kills int, destination ...string) {
+	folder := t.TempDir()
 	db := followtest.New(t, filepath.Join(folder, "openclaw.sqlite"), time.Now)
 	follower := func(args ...string) *exec.Cmd {
-		command := exec.CommandContext(t.Context(), binary, append(args, "--store", store, "--sqlite", db.Path)...)
+		command := exec.CommandContext(t.Context(), binary, slices.Concat(args, destination, []string{"--sqlite", db.Path})...)
 		command.Env, command.Stderr = []string{"HOME=" + folder}, os.Stderr
 		return command
 	}
@@ -37,7 +50,7 @@ func TestAFollowerKilledAtRandomEndsWithExactlyTheSourcesRows(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var runs, pending []string
 	// The kills go on until enough of them have followed a commit, however slow the machine is.
-	for fruitful, commits, life := 0, int64(0), 200*time.Millisecond; fruitful < 30; {
+	for fruitful, commits, life := 0, int64(0), 200*time.Millisecond; fruitful < kills; {
 		process := follower("follow", "--interval", "1ms")
 		require.NoError(t, process.Start())
 		for end := time.Now().Add(time.Duration(random.Int64N(int64(life)))); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {

@@ -15,7 +15,7 @@ func directAndByURL(t *testing.T, test func(t *testing.T, r *rig)) {
 	t.Run("store", func(t *testing.T) { test(t, newRig(t)) })
 	t.Run("url", func(t *testing.T) {
 		r := newRig(t)
-		r.serve()
+		r.serve(r.clock.Now)
 		test(t, r)
 	})
 }
@@ -23,7 +23,7 @@ func directAndByURL(t *testing.T, test func(t *testing.T, r *rig)) {
 func TestAMirrorByURLEqualsADirectOne(t *testing.T) {
 	near, far := newRig(t), newRig(t)
 	far.clock = near.clock
-	far.serve()
+	far.serve(far.clock.Now)
 	near.origin, far.origin = "east", "east"
 	db := near.database()
 	for _, change := range []func(){

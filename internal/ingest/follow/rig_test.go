@@ -106,8 +106,8 @@ func (r *rig) follower(source follow.Source) *follow.Follower {
 }
 
 // serve puts a real endpoint between followers and the store.
-func (r *rig) serve() {
-	w, err := writer.Open(r.t.Context(), writer.Config{Backend: r.store, Now: r.clock.Now, Maintenance: writer.MaintenanceOff, Auxiliary: true})
+func (r *rig) serve(now func() time.Time) {
+	w, err := writer.Open(r.t.Context(), writer.Config{Backend: r.store, Now: now, Maintenance: writer.MaintenanceOff, Auxiliary: true})
 	require.NoError(r.t, err)
 	handler, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Write: []string{"token"}}, Methods: rpc.RecordMethods(w, func(telemetry.Cause, string, int) {})})
 	require.NoError(r.t, err)
