@@ -76,6 +76,12 @@ func (l *Ledger) loadOnce(ctx context.Context, known *View) (*View, error) {
 	if v, err = v.replay(logged, commits); err == nil && !v.lapsed {
 		v.lapsed, err = v.mayHaveLapsed(ctx)
 	}
+	if err == nil && v.lapsed { // unless a checkpoint was written just before those commits were removed
+		var now layout.Name
+		if _, now, err = l.newest(ctx, layout.CheckpointFolder, layout.KindCheckpoint); err == nil && now != newest {
+			return l.loadOnce(ctx, nil)
+		}
+	}
 	return v, err
 }
 
