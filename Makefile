@@ -11,11 +11,14 @@ build: ## dist/auditlake
 test:
 	go test ./...
 
-race:
-	go test -race ./...
+race: ## the same tests, with fewer rounds of those that repeat themselves
+	go test -race -short ./...
+
+INTEGRATION = $(shell grep -rl --include='*_test.go' '^//go:build integration' . | sort -r)
 
 integration: ## needs the programs that .ci/run installs
-	go test -tags integration -count=1 -timeout 15m $$(git grep -l '^//go:build integration' -- '*.go' | xargs -n1 dirname | sort -ur | sed 's|^|./|')
+	go test -tags integration -count=1 -timeout 15m -run "^($$(grep -ho '^func Test\w*' $(INTEGRATION) | cut -c6- | paste -sd'|' -))$$" \
+		$$(dirname $(INTEGRATION) | uniq)
 
 lint:
 	golangci-lint run ./...

@@ -239,7 +239,8 @@ func TestATrickleLeavesOneFileADay(t *testing.T) {
 		perCommit = 1
 	}
 	var batch []schema.Record
-	for end, tended := r.Now().Add(30*day), r.Now(); r.Now().Before(end); r.Advance(26 * time.Second) {
+	days := ledgertest.Rounds(30)
+	for end, tended := r.Now().Add(time.Duration(days)*day), r.Now(); r.Now().Before(end); r.Advance(26 * time.Second) {
 		if batch = append(batch, r.Event("run", 0)); len(batch) == perCommit {
 			r.Write(batch...)
 			batch = nil
@@ -251,9 +252,9 @@ func TestATrickleLeavesOneFileADay(t *testing.T) {
 		}
 	}
 	r.Tend()
-	assert.InDelta(t, 30, len(r.Keys("activity/")), 1)
+	assert.InDelta(t, days, len(r.Keys("activity/")), 1)
 	assert.Len(t, r.Keys("checkpoints/"), 2, "the newest checkpoint, and the newest sign that recording resumed")
-	assert.InDelta(t, 32, len(r.Keys("manifests/")), 1)
+	assert.InDelta(t, days+2, len(r.Keys("manifests/")), 1)
 }
 
 func TestOtherPeoplesFilesAreNeverTakenForALedgers(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,6 +33,8 @@ const (
 	scanMemory = 256 << 20
 	// analysesAtOnce keeps long statements from taking every connection.
 	analysesAtOnce = 2
+	// idleAfter is how long files stay on the disk with no query, which alone would learn that their rows have been erased.
+	idleAfter = 15 * time.Minute
 )
 
 // Engine answers queries on one ledger. It is safe for concurrent use.
@@ -41,6 +44,7 @@ type Engine struct {
 	era    atomic.Pointer[era]
 
 	files    *filecache.Cache
+	idle     *time.Timer
 	scanner  *database
 	analyses *semaphore.Weighted
 
@@ -54,7 +58,7 @@ func New(l *ledger.Ledger, options Options) *Engine {
 	// Threads and optimizers are settings of a whole database. They repay a scan of files, but would double the time of a page from a table.
 	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce, duck.ReadAhead+duck.Lockdown(e.files.Folder()))
 	e.memory = newDatabase(duck.Options{Threads: 1}, runtime.GOMAXPROCS(0), duck.OnlyOptimizers("filter_pushdown", "unused_columns", "top_n")+duck.Lockdown())
-	e.tables = newTables(e.memory, options.Memory)
+	e.tables, e.idle = newTables(e.memory, options.Memory), time.AfterFunc(idleAfter, e.files.Clear)
 	go e.scanner.open() //nolint:errcheck // it starts while the first query waits for the store, and that query reports an error
 	return e
 }
@@ -65,6 +69,7 @@ func (e *Engine) Ledger() *ledger.Ledger { return e.ledger }
 // WithView is [ledger.Ledger.WithView] for a caller of the engine's other methods.
 // No copy of a row outlasts the query that learns of its erasure, or of its day's expiry.
 func (e *Engine) WithView(ctx context.Context, use func(*ledger.View) error) error {
+	defer e.idle.Reset(idleAfter)
 	return e.ledger.WithView(ctx, func(v *ledger.View) error {
 		now := era{v.Epoch, v.Cutoff().Day()}
 		if last := e.era.Swap(&now); last != nil && *last != now {
@@ -102,6 +107,7 @@ func (e *Engine) Files() *filecache.Cache { return e.files }
 
 // Close frees the memory and removes the local copies.
 func (e *Engine) Close() error {
+	e.idle.Stop()
 	e.scanner.close()
 	e.memory.close()
 	return e.files.Close()

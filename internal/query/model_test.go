@@ -138,7 +138,7 @@ func (m *model) page(p schema.SearchParams) (events []schema.Event, next string)
 }
 
 func TestQueriesAgreeWithAPlainModel(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range ledgertest.Rounds(uint64(12)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			m := &model{Rig: ledgertest.New(t), t: t, random: rand.New(rand.NewPCG(seed, 0)), erased: map[int64]bool{}}

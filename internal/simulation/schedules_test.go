@@ -142,7 +142,7 @@ func TestTheSimulationObjectsToABrokenProtocol(t *testing.T) {
 				return w.store.Create(ctx, key, data)
 			}
 		}},
-		{"the log is swept without its grace", "acknowledged and never committed", 8, func(_ *world, s *sabotaged) { s.aging = 2 * day }},
+		{"the log is swept without its grace", "acknowledged and never committed", 46, func(_ *world, s *sabotaged) { s.aging = 2 * day }},
 		{"the newest commit is not seen at once", "a page skips", 4, func(w *world, s *sabotaged) {
 			s.hide = func(key string) bool {
 				return w.running.roles[0].name == asReader.name && key == logKey(w.store.commits)
@@ -156,7 +156,7 @@ func TestTheSimulationObjectsToABrokenProtocol(t *testing.T) {
 				return w.store.Create(ctx, key, data)
 			}
 		}},
-		{"erasure leaves the log as it is", "still holds the erased", 14, func(_ *world, s *sabotaged) { s.swap = inLog }},
+		{"erasure leaves the log as it is", "still holds the erased", 20, func(_ *world, s *sabotaged) { s.swap = inLog }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var all []string

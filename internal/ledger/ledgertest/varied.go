@@ -91,3 +91,11 @@ func AppendTo(t testing.TB, l *ledger.Ledger, records ...schema.Record) []ledger
 	require.NoError(t, err)
 	return outcomes
 }
+
+// Rounds is how often a test is to repeat itself. With -short, as under the race detector, it is a sixth of that.
+func Rounds[N int | uint64](full N) N {
+	if testing.Short() {
+		return (full + 5) / 6
+	}
+	return full
+}

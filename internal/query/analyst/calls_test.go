@@ -14,6 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/fsck"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/query/stats"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
@@ -80,7 +81,7 @@ func TestACallHasOnePairingWhateverTheOrderOfArrival(t *testing.T) {
 		finished = " WHERE status <> 'started'"
 		figures  = "SELECT origin, agent_id, tool_name, status, duration_bucket_ms, sum(records) AS n FROM (%s) GROUP BY ALL HAVING n <> 0"
 	)
-	for seed := range *orders {
+	for seed := range ledgertest.Rounds(*orders) {
 		s, random := statstest.InMemory(t), rand.New(rand.NewPCG(seed, 0))
 		var writers []*writer.Writer
 		for range 2 {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
 	"github.com/auditlake/auditlake/schema"
@@ -119,7 +120,7 @@ func TestFetchingLessChangesNoAnswer(t *testing.T) {
 		return pick("dt"+compare()+"'"+like.OccurredAt.Day().String()+"'", pick(times...)+compare()+"'"+like.OccurredAt.String()+"'",
 			"run_id = '"+like.RunID+"'", fmt.Sprintf("session_key = 'session-%d'", random.IntN(12)), "agent_id = 'ops'")
 	}
-	for range 12 {
+	for range ledgertest.Rounds(12) {
 		runs := func() string { return condition("started_at", "finished_at") }
 		activity := func() string {
 			return pick(condition("occurred_at"), fmt.Sprint("sequence", compare(), 1000+random.IntN(250)))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/query/export"
 	"github.com/auditlake/auditlake/internal/query/stats/statstest"
@@ -109,7 +110,7 @@ func TestAFeedCutAtAnyByteResumesWithEachEventOnce(t *testing.T) {
 			position, before := read(t, f.Position), read(t, f.Output)
 			f.add(2)
 			want := f.whole()
-			for cut := len(before); cut <= len(want); cut += 1 + cut%3 {
+			for cut := len(before); cut <= len(want); cut += (1 + cut%3) * 6 / ledgertest.Rounds(6) {
 				write(t, f.Position, position)
 				write(t, f.Output, want[:cut])
 				f.run()
