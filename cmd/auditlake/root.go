@@ -14,8 +14,9 @@ import (
 	"github.com/auditlake/auditlake/internal/settings"
 )
 
+func init() { cobra.EnableCommandSorting = false }
+
 func newRootCommand() *cobra.Command {
-	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "auditlake",
 		Short: "A metadata-only audit ledger for agent gateways, in a folder or on S3",

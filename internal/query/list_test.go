@@ -70,7 +70,7 @@ func TestANewCommitDoesNotRebuildTheWarmState(t *testing.T) {
 	r, engine := month(t)
 	assert.Empty(t, list(t, engine, `{"status":"failed"}`).Events)
 	assert.Equal(t, 29, filesRead(r))
-	for i := range 70 { // across two folds
+	for i := range 70 { // across two compactions
 		r.Write(r.Event("new", 0))
 		r.Requests()
 		assert.Len(t, list(t, engine, `{"runId":"new"}`).Events, i+1)

@@ -167,9 +167,9 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 				}
 			}
 			jump := func() { m.Advance(pick(m.random, time.Millisecond, time.Minute, 7*time.Hour, 3*day, 11*day)) }
-			fold := func() { require.NoError(t, m.Publish(t.Context())) }
+			publish := func() { require.NoError(t, m.Publish(t.Context())) }
 			for step := range 250 {
-				pick(m.random, m.write, m.write, m.write, read, read, read, read, read, jump, pick(m.random, fold, func() { m.Tend() }))()
+				pick(m.random, m.write, m.write, m.write, read, read, read, read, read, jump, pick(m.random, publish, func() { m.Tend() }))()
 				if step%100 == 99 {
 					m.erase()
 				}

@@ -78,9 +78,9 @@ type scenario struct {
 	// writingDays is how long the gateway runs. It then stops cleanly, unless it crashes.
 	writingDays int
 	crashes     bool
-	// neverFolds is a gateway that is killed after every commit.
-	neverFolds bool
-	maintained bool
+	// neverCompacts is a gateway that is killed after every commit.
+	neverCompacts bool
+	maintained    bool
 	// slowS3 deletes each object up to two days late, and so out of order.
 	slowS3 bool
 }
@@ -105,7 +105,7 @@ func TestLifecycleRulesOverNinetyDays(t *testing.T) {
 		"maintained":                      {writingDays: 90, maintained: true},
 		"never maintained":                {writingDays: 90},
 		"never maintained, slow S3":       {writingDays: 90, slowS3: true},
-		"never folded":                    {writingDays: 35, neverFolds: true, crashes: true},
+		"never compacted":                 {writingDays: 35, neverCompacts: true, crashes: true},
 		"crashed, maintained":             {writingDays: 10, crashes: true, maintained: true},
 		"crashed with a tail":             {writingDays: 10, crashes: true},
 		"crashed with a tail, slow S3":    {writingDays: 10, crashes: true, slowS3: true},
@@ -154,7 +154,7 @@ func (s *simulation) run() {
 	s.stop = start.Add(time.Duration(s.writingDays)*day + 2*tick)
 	for s.clock.Now().Sub(start) < 91*day {
 		switch now := s.clock.Now(); {
-		case now.Before(s.stop) && s.neverFolds:
+		case now.Before(s.stop) && s.neverCompacts:
 			s.write(s.open("gateway"))
 		case now.Before(s.stop):
 			s.write(gateway)

@@ -40,14 +40,14 @@ func TestEveryRequestOfEachRoleIsAllowed(t *testing.T) {
 		return emulate(t, name, "AWS_ENDPOINT_URL="+g.URL), g
 	}
 
-	// A gateway commits, folds and publishes a closed day.
+	// A gateway commits, compacts and publishes a closed day.
 	gateway := newGuard(t, managedPolicy(t, "gateway"))
 	records, err := json.Marshal(runs("gateway-", 1, 50, earlier).Records)
 	require.NoError(t, err)
 	auditlake(t, gateway.URL, string(records), "ingest")
 	assert.Equal(t, []string{get, listBucket, create}, gateway.kinds())
 
-	// Enough commits that the function folds the log.
+	// Enough commits that the function compacts the log.
 	ingest, g := function("ingest")
 	for i := range 70 {
 		record(t, ingest, runs("ingest-", i, 1, earlier.AddDate(0, 0, i%4)))

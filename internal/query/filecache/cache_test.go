@@ -102,7 +102,8 @@ func TestAnUnusableFolderIsNamedWithoutItsPath(t *testing.T) {
 	require.ErrorContains(t, err, "TMPDIR")
 	assert.False(t, strings.Contains(err.Error(), r.temporary), err)
 	require.NoError(t, os.Mkdir(r.temporary, 0o700))
-	assert.NoError(t, r.use(c, 0, nothing))
+	// A query may still join a fetch that the first one began.
+	assert.Eventually(t, func() bool { return r.use(c, 0, nothing) == nil }, time.Minute, time.Millisecond)
 }
 
 func TestTheFolderOfADeadProcessIsRemoved(t *testing.T) {
