@@ -63,7 +63,7 @@ func (s *serving) run(command *cobra.Command, listener *server.Listener) error {
 		process.Remote, err = dialToRead(s.Settings)
 	} else if err == nil {
 		process.Store, err = openStore(command, s.Settings)
-		collectOften()
+		collectOften(s.Settings)
 	}
 	if err != nil {
 		return err
@@ -94,9 +94,9 @@ func announce(command *cobra.Command, url, madeToken string) {
 	}
 }
 
-// collectOften keeps a server close to the size of its cache, which holds few pointers and so is cheap to collect around.
-func collectOften() {
-	if os.Getenv("GOGC") == "" {
+// collectOften keeps a server small that only answers. One that records reads every other writer's commits, and would spend its time collecting.
+func collectOften(s *settings.Settings) {
+	if os.Getenv("GOGC") == "" && len(s.WriteTokens()) == 0 {
 		debug.SetGCPercent(40)
 	}
 }

@@ -138,7 +138,9 @@ func (l *Ledger) collect(ctx context.Context, own *parcel, fetched map[string]*p
 		id := layout.Parse(o.Key).ID
 		return id == "" || id == own.id || !v.awaits(id)
 	})
-	if len(objects) > 0 {
+	if chance()*float64(len(objects)) > 3*max(1, v.crowd()) {
+		return nil, errCrowded // the crowd is larger than the commits have shown, so too many were drawn to collect
+	} else if len(objects) > 0 {
 		objects = parallel.Batches(objects, mostInboxBytes, func(o objstore.Object) int { return int(o.Size) })[0]
 	}
 	var refreshed sync.WaitGroup
