@@ -33,10 +33,12 @@ func (q *Query) rulesOut(p *ledger.Part) bool {
 		len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible)
 }
 
-// A step reads files of at most firstStepRows, so that a cold query fetches little that it does not need. That doubles with each step.
+// A step fetches at most firstStepRows, so that a cold query fetches little that it does not need. That doubles with each step.
+// With the files that are cached already, it reads at most mostStepFiles.
 const (
 	firstStepRows = 1 << 17
 	mostStepRows  = 1 << 20
+	mostStepFiles = 64
 )
 
 // step is a range of sequences that one statement covers, and every part that could have a match in it.
@@ -112,7 +114,10 @@ func (e *Engine) run(ctx context.Context, v *ledger.View, q *Query, s step, room
 		return covered, err
 	}
 	for i, p := range s.parts {
-		if room -= p.Rows; room < 0 && i > 0 {
+		if !e.files.Holds(p) {
+			room -= p.Rows
+		}
+		if (room < 0 || i >= mostStepFiles) && i > 0 {
 			if shorter, ok := s.cut(i); ok {
 				s = shorter
 				break
