@@ -27,7 +27,7 @@ func newEraseCommand() *cobra.Command {
 	var selection retention.Selection
 	var raw platformID
 	var by string
-	var dryRun, asJSON bool
+	var noOrigin, dryRun, asJSON bool
 	command := &cobra.Command{
 		Use:   "erase (--session KEY | --run ID | --pseudonym REF | --platform-id ID --channel NAME)",
 		Short: "Erase records from every answer and every object, for good",
@@ -49,6 +49,9 @@ Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 				}
 			}
 			selection.SessionKeys, selection.RunIDs = spellings(selection.SessionKeys), spellings(selection.RunIDs)
+			if noOrigin {
+				selection.Origins = append(selection.Origins, "")
+			}
 			open := openForUpkeep
 			if dryRun {
 				open = openLedger
@@ -85,6 +88,8 @@ Repeat a flag to erase several sessions, runs, pseudonyms or platform ids.`,
 	flags.Var(settings.Texts(&raw.ids), "platform-id", "erase what holds the pseudonyms of this sender, target or conversation `id`; needs the key")
 	flags.StringVar(&raw.channel, "channel", "", "the `channel` of the platform id")
 	flags.StringVar(&raw.account, "account", "", "the gateway's account `id` on that channel, if its events carried one")
+	flags.Var(settings.Texts(&selection.Origins), "origin", "erase only in this gateway's `name`; needed where several have the run or the session")
+	flags.BoolVar(&noOrigin, "no-origin", false, "the same, for the records that have no origin")
 	flags.BoolVar(&dryRun, "dry-run", false, "only count what would be erased")
 	flags.BoolVar(&asJSON, "json", false, "print the counts as JSON")
 	command.MarkFlagsOneRequired("session", "run", "pseudonym", "platform-id")

@@ -66,3 +66,16 @@ func TestEraseTakesEveryValue(t *testing.T) {
 	assert.Contains(t, succeed(t, "", "erase", "--platform-id", "1", "--platform-id", "2", "--channel", "sms"), "Erased 2 records")
 	assert.Len(t, listed(t).Events, 6)
 }
+
+func TestEraseAsksWhichOriginIsMeant(t *testing.T) {
+	t.Setenv("AUDITLAKE_STORE", filepath.Join(t.TempDir(), "ledger"))
+	record := fmt.Sprintf(`{"action":"agent.run.started","runId":"run-1","occurredAt":%d}`, time.Now().UnixMilli())
+	succeed(t, record, "ingest")
+	succeed(t, record, "ingest", "--origin", "east")
+	t.Setenv("AUDITLAKE_ORIGIN", "west") // left in the shell, it must choose nothing
+	succeed(t, record, "ingest")
+	refuse(t, exitFailed, `["" "east" "west"]`, "erase", "--run", "run-1")
+	assert.Contains(t, succeed(t, "", "erase", "--run", "run-1", "--origin", "east"), "Erased 1 record")
+	assert.Contains(t, succeed(t, "", "erase", "--run", "run-1", "--no-origin"), "Erased 1 record")
+	assert.Len(t, listed(t).Events, 1)
+}

@@ -41,7 +41,7 @@ type Counts map[schema.Family]int
 type AmbiguousError struct{ Origins []string }
 
 func (e *AmbiguousError) Error() string {
-	return fmt.Sprintf("several origins have that id (%q): choose among them with --origin", e.Origins)
+	return fmt.Sprintf("several origins have that id (%q): choose among them with --origin, or --no-origin for the empty one", e.Origins)
 }
 
 // scoped is an id within its origin.
