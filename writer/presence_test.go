@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -235,7 +234,6 @@ func TestOnlyAnIdleGatewayLeavesSignsOfLife(t *testing.T) {
 		r.inRealTime()
 		w, command := r.open(writer.Config{Origin: "east"}), r.open(writer.Config{Origin: "import", Auxiliary: true})
 		r.open(writer.Config{Origin: "server", Auxiliary: true})
-		synctest.Wait() // or the rejection may go out with the writer's start
 		require.Error(r, w.Record(writer.Event{}))
 		time.Sleep(time.Hour + time.Second)
 		assert.EqualValues(r, 12, r.commits.Swap(0))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,8 @@ type rig struct {
 	memory  *storetest.Memory
 	keyFile string
 	commits atomic.Int64
+	// virtual is true in virtual time.
+	virtual bool
 	// down fails every request.
 	down atomic.Bool
 	// around, if set, runs around each attempt to commit.
@@ -67,6 +70,9 @@ func (r *rig) open(config writer.Config) *writer.Writer {
 	})
 	w, err := writer.Open(r.Context(), config)
 	require.NoError(r, err)
+	if r.virtual {
+		synctest.Wait() // or the test's first record may go out with the writer's first look at the ledger
+	}
 	r.Cleanup(func() {
 		r.heal()
 		assert.NoError(r, w.Close(context.Background()))

@@ -34,7 +34,11 @@ func simulate(t *testing.T, test func(r *rig)) {
 	emptyPools := func() { runtime.GC(); runtime.GC() }
 	emptyPools()
 	defer emptyPools()
-	synctest.Test(t, func(t *testing.T) { test(newRig(t)) })
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.virtual = true
+		test(r)
+	})
 }
 
 func within(r *rig, d time.Duration) context.Context {
