@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/ledger/fsck", "internal/ledger/ledgertest", "internal/ledger/retention"},
 	{"internal/ledger"},
 	{"internal/objstore", "internal/parquet", "internal/pseudonym", "internal/telemetry"},
-	{"internal/address", "internal/lru", "internal/parallel", "internal/retry", "internal/timetext"},
+	{"internal/access", "internal/address", "internal/lru", "internal/parallel", "internal/retry", "internal/timetext"},
 	{"schema"},
 }
 

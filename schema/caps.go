@@ -1,6 +1,6 @@
 package schema
 
-// Caps holds how many of each family's newest records the RPCs show.
+// Caps holds how many of each origin's newest records of a family OpenClaw's methods show.
 type Caps struct{ Activity, Executions, Progress, Decisions int64 }
 
 // DefaultCaps are OpenClaw's.

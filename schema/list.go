@@ -72,8 +72,8 @@ type SearchResult struct {
 // LedgerState says which ledger gave an answer, and how far it had got.
 type LedgerState struct {
 	ID string `json:"id"`
-	// Head is the newest sequence of activity, whether or not that event matches.
-	Head int64 `json:"head"`
+	// Head is the newest sequence of activity, whether or not that event matches. A caller that is bound to origins is not told.
+	Head int64 `json:"head,omitzero"`
 }
 
 // Normalize implements [Params].

@@ -83,7 +83,7 @@ func (p *StatsParams) Normalize() error {
 // StatsResult is the answer of audit.stats, ordered by period and then by group.
 type StatsResult struct {
 	Rows []StatsRow `json:"rows"`
-	// RetainedFrom is a time before which no list can return an event, because of retention or the cap.
+	// RetainedFrom is the time before which events have expired.
 	RetainedFrom Millis  `json:"retainedFrom"`
 	Widened      Widened `json:"widened,omitzero"`
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/server"
 	"github.com/auditlake/auditlake/internal/ledger"
@@ -55,7 +56,7 @@ func newEndpoint(r *rig) *endpoint {
 		p.sent.Write(body)
 		p.mu.Unlock()
 		if origin := p.bound.Load(); origin != nil {
-			request = request.WithContext(relay.Bind(request.Context(), *origin))
+			request = request.WithContext(access.Bind(request.Context(), *origin))
 		}
 		if request.Body = io.NopCloser(bytes.NewReader(body)); p.offline.Load() {
 			w.WriteHeader(http.StatusBadGateway)
@@ -204,7 +205,7 @@ func TestABoundCallerWritesOnlyAsItsOrigin(t *testing.T) {
 	p.append(w, run(1), exported, writer.Position{Name: "source", Value: "mine"})
 	p.append(w, run(2), writer.Event{})
 	exported.EventID = "raw"
-	_, err = p.server.AppendFrom(relay.Bind(t.Context(), "mine"), "theirs", run(3), exported, writer.Event{})
+	_, err = p.server.AppendFrom(access.Bind(t.Context(), "mine"), "theirs", run(3), exported, writer.Event{})
 	require.NoError(t, err)
 
 	v := p.view()

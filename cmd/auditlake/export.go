@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -77,7 +76,6 @@ func openExportSource(command *cobra.Command, s *settings.Settings) (export.Sour
 		if err != nil {
 			return nil, nil, err
 		}
-		fmt.Fprintln(command.ErrOrStderr(), "An endpoint shows only the events within its activity cap. Use --store to export all that are retained.")
 		return export.FromEndpoint(func(ctx context.Context, params *schema.SearchParams) ([]byte, error) {
 			return from.call(ctx, schema.MethodSearch, params)
 		}), from.close, nil

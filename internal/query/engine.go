@@ -99,9 +99,6 @@ func (e *Engine) clear() {
 	}
 }
 
-// Caps returns how many of each family's newest records the RPCs show.
-func (e *Engine) Caps() schema.Caps { return e.caps }
-
 // Files returns the local copies of the ledger's parts.
 func (e *Engine) Files() *filecache.Cache { return e.files }
 

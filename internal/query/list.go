@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -26,13 +27,14 @@ func (e *Engine) LegacyList(ctx context.Context, out io.Writer, p schema.LegacyL
 	return e.page(ctx, out, (&schema.ListParams{LegacyListParams: p}).Search(), schema.ShapeLegacy)
 }
 
-// Search writes the answer of audit.activity.search, a [schema.SearchResult].
+// Search writes the answer of audit.activity.search, a [schema.SearchResult]. No cap applies to it.
 func (e *Engine) Search(ctx context.Context, out io.Writer, p schema.SearchParams) error {
 	return e.page(ctx, out, p, schema.ShapeFull)
 }
 
 func (e *Engine) page(ctx context.Context, out io.Writer, p schema.SearchParams, shape schema.Shape) error {
 	q := ActivityQuery(p.Filters)
+	q.Capped = shape != schema.ShapeFull
 	q.Limit = int(p.Limit) + 1 // the extra row shows whether there is another page
 	if p.Cursor != "" {
 		q.Below, _ = schema.ParseCursor(p.Cursor)
@@ -43,7 +45,9 @@ func (e *Engine) page(ctx context.Context, out io.Writer, p schema.SearchParams,
 	var hits []Hit
 	var state schema.LedgerState
 	if err := e.WithView(ctx, func(v *ledger.View) (err error) {
-		state = schema.LedgerState{ID: v.ID, Head: v.Heads[schema.Activity]}
+		if state.ID = v.ID; access.Origins(ctx) == nil {
+			state.Head = v.Heads[schema.Activity]
+		}
 		hits, err = e.Select(ctx, v, q)
 		return err
 	}); err != nil {

@@ -2,7 +2,9 @@ package query_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -12,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
@@ -21,8 +24,11 @@ import (
 
 const (
 	day      = ledgertest.Day
-	smallCap = 60
+	smallCap = 40
 )
+
+// origins are as often here as they record. The runs of all have the same ids.
+var origins = []string{"", "", "", "eu", "eu", "eu", "eu", "eu", "eu", `u's`, `u's`, "quiet"}
 
 // model is what a ledger should be: a slice, in the order of arrival.
 type model struct {
@@ -42,7 +48,7 @@ func (m *model) newRecord() schema.Record {
 	age := pick(r, 0, 0, 0, time.Duration(r.Int64N(int64(time.Hour))), time.Duration(r.Int64N(int64(32*day))), 30*day, -time.Hour)
 	record := m.Event(fmt.Sprint("run-", r.IntN(12)), age)
 	e := &record.Event
-	e.AgentID, e.Origin, e.Kind, e.Status = pick(r, "main", "ops", `'"; --`), pick(r, "", "eu"), "", pick(r, schema.Succeeded, schema.Failed)
+	e.AgentID, e.Origin, e.Kind, e.Status = pick(r, "main", "ops", `'"; --`), pick(r, origins...), "", pick(r, schema.Succeeded, schema.Failed)
 	switch e.Action = pick(r, schema.RunFinished, schema.ToolFinished, schema.InboundProcessed); e.Action {
 	case schema.ToolFinished:
 		e.ToolName = pick(r, "exec", "read")
@@ -77,10 +83,10 @@ func (m *model) write() {
 
 func (m *model) erase() {
 	run := fmt.Sprint("run-", m.random.IntN(12))
-	_, err := m.Erase(m.t.Context(), retention.Selection{RunIDs: []string{run}, Origins: []string{"", "eu"}}, "test")
+	_, err := m.Erase(m.t.Context(), retention.Selection{RunIDs: []string{run}, Origins: []string{"", "eu", "quiet"}}, "test")
 	require.NoError(m.t, err)
 	for _, record := range m.stored {
-		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run
+		m.erased[record.Sequence] = m.erased[record.Sequence] || record.RunID == run && record.Origin != `u's`
 	}
 }
 
@@ -119,9 +125,37 @@ func allow[T ~string](filter *schema.AnyOf[T], value T) {
 	}
 }
 
-func (m *model) page(p schema.SearchParams) (events []schema.Event, next string) {
+// call is a search, or else OpenClaw's list, by a caller that may be bound to origins.
+type call struct {
+	schema.SearchParams
+	list  *schema.ListParams
+	bound []string
+}
+
+func (m *model) newCall() call {
+	c := call{SearchParams: m.newParams(), bound: pick(m.random, nil, nil, []string{"eu"}, []string{"quiet", `u's`}, []string{"eu", "nobody"})}
+	var list schema.ListParams
+	if encoded, _ := json.Marshal(c.SearchParams); m.random.IntN(4) > 0 && schema.ParseParams(encoded, &list) == nil {
+		c.list = &list
+	}
+	return c
+}
+
+func (c call) on(ctx context.Context, engine *query.Engine, out io.Writer) error {
+	if ctx = access.Bind(ctx, c.bound...); c.list == nil {
+		return engine.Search(ctx, out, c.SearchParams)
+	}
+	c.list.Cursor = c.Cursor
+	return engine.List(ctx, out, *c.list)
+}
+
+func (m *model) page(p call) (events []schema.Event, next string) {
 	below, _ := schema.ParseCursor(p.Cursor)
-	for _, r := range slices.Backward(m.stored[max(0, len(m.stored)-smallCap):]) {
+	newer := map[string]int{}
+	for _, r := range slices.Backward(m.stored) {
+		if newer[r.Origin]++; p.list != nil && newer[r.Origin] > smallCap || p.bound != nil && !slices.Contains(p.bound, r.Origin) {
+			continue
+		}
 		if m.erased[r.Sequence] || r.OccurredAt < m.cutoff() || below > 0 && r.Sequence >= below ||
 			p.After != nil && r.OccurredAt < *p.After || p.Before != nil && r.OccurredAt > *p.Before ||
 			!p.AgentID.Allows(r.AgentID) || !p.SessionKey.Allows(r.SessionKey) || !p.RunID.Allows(r.RunID) || !p.Kind.Allows(r.Kind) ||
@@ -131,6 +165,9 @@ func (m *model) page(p schema.SearchParams) (events []schema.Event, next string)
 		}
 		if len(events) == int(p.Limit) {
 			return events, strconv.FormatInt(events[len(events)-1].Sequence, 10)
+		}
+		if p.list != nil {
+			r.Origin = ""
 		}
 		events = append(events, r.Event)
 	}
@@ -149,10 +186,10 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 				engines = append(engines, engine)
 			}
 			// One chain of pages is open all the time, while everything else goes on around it.
-			params := m.newParams()
+			params := m.newCall()
 			read := func() {
 				var answer bytes.Buffer
-				require.NoError(t, pick(m.random, engines...).Search(t.Context(), &answer, params))
+				require.NoError(t, params.on(t.Context(), pick(m.random, engines...), &answer))
 				var got schema.ListResult
 				require.NoError(t, json.Unmarshal(answer.Bytes(), &got))
 				want, next := m.page(params)
@@ -163,7 +200,7 @@ func TestQueriesAgreeWithAPlainModel(t *testing.T) {
 				}
 				require.Equal(t, next, got.NextCursor)
 				if params.Cursor = next; next == "" {
-					params = m.newParams()
+					params = m.newCall()
 				}
 			}
 			jump := func() { m.Advance(pick(m.random, time.Millisecond, time.Minute, 7*time.Hour, 3*day, 11*day)) }

@@ -16,7 +16,8 @@ import (
 
 // Candidates returns the parts that could hold a match, by descending last sequence.
 func (e *Engine) Candidates(ctx context.Context, v *ledger.View, q Query) ([]*ledger.Part, error) {
-	return q.candidates(ctx, v, e.scope(v, &q))
+	scope := e.scope(ctx, v, &q)
+	return q.candidates(ctx, v, scope)
 }
 
 func (q *Query) candidates(ctx context.Context, v *ledger.View, scope ledger.Scope) ([]*ledger.Part, error) {
@@ -24,13 +25,13 @@ func (q *Query) candidates(ctx context.Context, v *ledger.View, scope ledger.Sco
 	return slices.DeleteFunc(parts, q.rulesOut), err
 }
 
-// rulesOut reports whether a part's filter shows that it has no match.
+// rulesOut reports whether a part's description shows that it has no match.
 func (q *Query) rulesOut(p *ledger.Part) bool {
 	possible := func(c schema.Condition) bool {
 		return slices.ContainsFunc(c.Values, func(value string) bool { return p.MayHold(c.Column, value) })
 	}
 	return p.Rows == 0 || slices.ContainsFunc(q.All, func(c schema.Condition) bool { return !possible(c) }) ||
-		len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible)
+		len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible) || q.floors.hide(p)
 }
 
 // A step fetches at most firstStepRows, so that a cold query fetches little that it does not need. That doubles with each step.
@@ -67,10 +68,11 @@ func (s step) bounds() ledger.Scope {
 }
 
 // Select returns the matches in a view, newest first by sequence. Call it within [Engine.WithView].
+// If the context is bound to origins, only their records match.
 //
 // It steps down through ranges of sequences that should each just fill the page, so that it reads and sorts few other rows.
 func (e *Engine) Select(ctx context.Context, v *ledger.View, q Query) ([]Hit, error) {
-	rest, limit := e.scope(v, &q), cmp.Or(q.Limit, math.MaxInt32)
+	rest, limit := e.scope(ctx, v, &q), cmp.Or(q.Limit, math.MaxInt32)
 	var found []Hit
 	span := e.firstSpan(ctx, v, &q, rest, limit)
 	top, err := q.top(ctx, v, rest, span)

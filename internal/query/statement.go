@@ -1,8 +1,11 @@
 package query
 
 import (
+	"context"
+	"slices"
 	"strings"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/schema"
@@ -21,12 +24,15 @@ type Query struct {
 	Limit int
 	// AnyOrder leaves the matches in the order in which they are stored.
 	AnyOrder bool
-	// Uncapped also looks at the records that the family's cap hides from the RPCs.
-	Uncapped bool
+	// Capped looks only at each origin's newest records, up to the family's cap, as OpenClaw's methods do.
+	Capped bool
+
+	floors floors
 }
 
 // The columns that callers name in conditions.
 var (
+	Origin      = schema.ColumnNamed("origin")
 	RunID       = schema.ColumnNamed("run_id")
 	SessionKey  = schema.ColumnNamed("session_key")
 	ContextID   = schema.ColumnNamed("context_id")
@@ -42,13 +48,21 @@ func Is(column *schema.Column, values ...string) schema.Condition {
 // NoMessage holds for the activity of runs and tools.
 var NoMessage = Is(Kind, string(schema.KindAgentRun), string(schema.KindToolAction))
 
-// scope returns the times and sequences that a query may see. Here retention, the cap and the cursor become bounds.
-func (e *Engine) scope(v *ledger.View, q *Query) ledger.Scope {
-	scope, head := v.Retained(q.Family), v.Heads[q.Family]
-	scope.First, scope.Last = q.Above+1, head
-	if !q.Uncapped {
-		scope.First = max(scope.First, head-e.caps.Of(q.Family)+1)
+// Confine adds to some conditions that of the origins that the context is bound to.
+func Confine(ctx context.Context, all []schema.Condition) []schema.Condition {
+	if origins := access.Origins(ctx); origins != nil {
+		return append(slices.Clip(all), Is(Origin, origins...))
 	}
+	return all
+}
+
+// scope confines a query to what its caller may see, and returns those times and sequences. Here retention, the cap and the cursor become bounds.
+func (e *Engine) scope(ctx context.Context, v *ledger.View, q *Query) ledger.Scope {
+	if q.All = Confine(ctx, q.All); q.Capped {
+		q.floors = floorsOf(v, q, e.caps.Of(q.Family))
+	}
+	scope := v.Retained(q.Family)
+	scope.First, scope.Last = max(q.Above+1, q.floors.first()), v.Heads[q.Family]
 	if q.Below > 0 {
 		scope.Last = min(scope.Last, q.Below-1)
 	}
@@ -83,6 +97,7 @@ func (q *Query) newest(s duck.Statement, scope ledger.Scope, limit int, stored f
 	if len(q.Any) > 0 {
 		s.Add(")")
 	}
+	q.floors.addCondition(&s, scope, stored)
 	if !q.AnyOrder {
 		s.Add(" ORDER BY sequence DESC")
 	}
@@ -92,13 +107,17 @@ func (q *Query) newest(s duck.Statement, scope ledger.Scope, limit int, stored f
 	return s
 }
 
-// AddCondition puts only the column's name into the SQL. The values are parameters.
+// AddCondition puts only the column's name into the SQL. The values are parameters, and the empty one stands for NULL.
 func AddCondition(s *duck.Statement, joint string, c schema.Condition, stored func(string) any) {
 	test := " = ?"
 	if len(c.Values) > 1 {
 		test = " IN (?" + strings.Repeat(", ?", len(c.Values)-1) + ")"
 	}
-	s.Add(joint + c.Column.Name + test)
+	if slices.Contains(c.Values, "") {
+		s.Add(joint+"coalesce("+c.Column.Name+", ?)"+test, stored(""))
+	} else {
+		s.Add(joint + c.Column.Name + test)
+	}
 	for _, value := range c.Values {
 		s.Args = append(s.Args, stored(value))
 	}

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -120,7 +121,7 @@ func (t *table) empty() error {
 
 // bytes returns the memory that some rows take: in all, and in DuckDB.
 func (t *table) bytes(rs *rows) (all, inDuckDB int64) {
-	inDuckDB = int64(8 * (3 + len(t.keys)) * len(rs.ends))
+	inDuckDB = int64(8 * (4 + len(t.keys)) * len(rs.ends))
 	return inDuckDB + int64(len(rs.packed)+8*len(rs.ends)), inDuckDB
 }
 
@@ -165,7 +166,7 @@ func (t *table) add(p *ledger.Part, rs *rows) error {
 			keys += column.Name + " BIGINT, "
 		}
 		t.held = map[ledger.Hash]heldPart{}
-		if err := t.exec("CREATE OR REPLACE TABLE %s (%ssequence BIGINT, occurred_at TIMESTAMPTZ, place BIGINT)", t.family, keys); err != nil {
+		if err := t.exec("CREATE OR REPLACE TABLE %s (%ssequence BIGINT, occurred_at TIMESTAMPTZ, origin_sequence BIGINT, place BIGINT)", t.family, keys); err != nil {
 			return err
 		}
 	}
@@ -191,7 +192,7 @@ func (t *table) insert(part int64, rs *rows) error {
 			for i, column := range t.keys {
 				chunk.Columns[i].SetInt(row, hashOf(column.Text(&r)))
 			}
-			for i, value := range []int64{r.Sequence, int64(r.OccurredAt), part<<rowBits + int64(index)} {
+			for i, value := range []int64{r.Sequence, int64(r.OccurredAt), cmp.Or(r.OriginSequence, r.Sequence), part<<rowBits + int64(index)} {
 				chunk.Columns[len(t.keys)+i].SetInt(row, value)
 			}
 		}

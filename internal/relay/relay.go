@@ -5,11 +5,11 @@ package relay
 import (
 	"context"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -81,18 +81,11 @@ func CheckPosition(c *schema.Check, name, value string) {
 	c.That(utf8.ValidString(name) && utf8.ValidString(value), "position", "is not valid UTF-8")
 }
 
-type boundOrigins struct{}
-
-// Bind confines what is done with the context to some origins.
-func Bind(ctx context.Context, origins ...string) context.Context {
-	return context.WithValue(ctx, boundOrigins{}, origins)
-}
-
 // OriginOf decides which origin a caller writes as, in every method that records: the one
 // that it claims, unless the context is bound to others, and then the first of those.
 func OriginOf(ctx context.Context, claimed string) string {
-	if bound, _ := ctx.Value(boundOrigins{}).([]string); len(bound) > 0 && !slices.Contains(bound, claimed) {
-		return bound[0]
+	if !access.Allows(ctx, claimed) {
+		return access.Origins(ctx)[0]
 	}
 	return claimed
 }

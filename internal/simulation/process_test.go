@@ -188,7 +188,7 @@ func (p *process) readPage(ctx context.Context, family schema.Family, cursor int
 		result.records, result.next, err = p.list(ctx, cursor, limit)
 	} else {
 		err = p.ledger.WithView(ctx, func(v *ledger.View) (err error) {
-			result.records, err = p.newest(ctx, v, query.Query{Family: family, Below: cursor, Limit: limit + 1})
+			result.records, err = p.newest(ctx, v, query.Query{Family: family, Below: cursor, Limit: limit + 1, Capped: true})
 			return err
 		})
 		if len(result.records) > limit {

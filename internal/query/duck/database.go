@@ -106,11 +106,14 @@ func errorOf(state mapping.State, result *mapping.Result) error {
 	return errors.New(mapping.ResultError(result))
 }
 
-// Statement is SQL with a value for each of its question marks: an int64, a [schema.Millis], a string or a []string.
+// Statement is SQL with a value for each of its question marks: an int64, a [schema.Millis], a string, a []string or [Values].
 type Statement struct {
 	SQL  string
 	Args []any
 }
+
+// Values is a list of int64 or of strings. It is not empty.
+type Values []any
 
 // Add continues the statement.
 func (s *Statement) Add(sql string, args ...any) { s.SQL, s.Args = s.SQL+sql, append(s.Args, args...) }
@@ -169,19 +172,35 @@ func bind(statement mapping.PreparedStatement, index mapping.IdxT, arg any) mapp
 		}
 		return mapping.BindVarcharLength(statement, index, arg, mapping.IdxT(len(arg)))
 	case []string:
-		texts := make([]mapping.Value, len(arg))
-		for i, text := range arg {
-			if !utf8.ValidString(text) {
-				return mapping.StateError
-			}
-			texts[i] = mapping.CreateVarchar(text)
-			defer mapping.DestroyValue(&texts[i])
+		return bindList(statement, index, mapping.TypeVarchar, arg)
+	case Values:
+		if _, numbers := arg[0].(int64); numbers {
+			return bindList(statement, index, mapping.TypeBigInt, arg)
 		}
-		varchar := mapping.CreateLogicalType(mapping.TypeVarchar)
-		defer mapping.DestroyLogicalType(&varchar)
-		list := mapping.CreateListValue(varchar, texts)
-		defer mapping.DestroyValue(&list)
-		return mapping.BindValue(statement, index, list)
+		return bindList(statement, index, mapping.TypeVarchar, arg)
 	}
 	return mapping.StateError
+}
+
+func bindList[T any](statement mapping.PreparedStatement, index mapping.IdxT, of mapping.Type, items []T) mapping.State {
+	values := make([]mapping.Value, 0, len(items))
+	defer func() {
+		for i := range values {
+			mapping.DestroyValue(&values[i])
+		}
+	}()
+	for _, item := range items {
+		if number, ok := any(item).(int64); ok {
+			values = append(values, mapping.CreateInt64(number))
+		} else if text, ok := any(item).(string); ok && utf8.ValidString(text) {
+			values = append(values, mapping.CreateVarcharLength(text, mapping.IdxT(len(text))))
+		} else {
+			return mapping.StateError
+		}
+	}
+	itemType := mapping.CreateLogicalType(of)
+	defer mapping.DestroyLogicalType(&itemType)
+	list := mapping.CreateListValue(itemType, values)
+	defer mapping.DestroyValue(&list)
+	return mapping.BindValue(statement, index, list)
 }

@@ -196,14 +196,14 @@ func TestFollowWaitsOutAnOutage(t *testing.T) {
 	assert.Equal(t, stored(t, s, everything), r.out.String())
 }
 
-func TestAnEndpointGivesWhatIsWithinItsCap(t *testing.T) {
+func TestAnEndpointGivesAllThatIsRetained(t *testing.T) {
 	s := statstest.InMemory(t)
 	r, engine := newRig(t, s.Ledger, schema.Filters{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 1100)
 	r.Source = endpointOn(engine)
 	for _, runs := range []int{130, 60, 0} {
 		s.Commit(s.Runs(runs, day)...)
 		require.NoError(t, r.Run(t.Context()))
-		assert.Equal(t, stored(t, s, func(r *schema.Record) bool { return r.Sequence > 130*9-1100 }), r.out.String())
+		assert.Equal(t, stored(t, s, everything), r.out.String())
 	}
 }
 

@@ -37,12 +37,12 @@ type Source func(ctx context.Context, filters schema.Filters, after int64, emit 
 // window is how many sequences are read at a time.
 const window = 16_384
 
-// FromLedger reads every retained match, past the cap too. It reads each row once, so the engine needs no memory for tables.
+// FromLedger reads every retained match. It reads each row once, so the engine needs no memory for tables.
 func FromLedger(engine *query.Engine) Source {
 	l := engine.Ledger()
 	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
 		q := query.ActivityQuery(filters)
-		q.Uncapped, q.Above = true, after
+		q.Above = after
 		for head := int64(-1); head < 0 || q.Above < head; {
 			var batch Batch
 			if err := engine.WithView(ctx, func(v *ledger.View) (err error) {
@@ -119,7 +119,7 @@ func gone(ctx context.Context, l *ledger.Ledger, v *ledger.View, after int64) (i
 	return missing, err
 }
 
-// FromEndpoint pages through audit.activity.search, which shows only the events within the cap.
+// FromEndpoint pages through audit.activity.search.
 // Pages come newest first, so they are all held until the last has come.
 func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, error)) Source {
 	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
@@ -148,7 +148,7 @@ func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, er
 			more = page.NextCursor != "" && len(records) == len(page.Events)
 		}
 		slices.Reverse(pages)
-		if state.ID == "" {
+		if state.Head == 0 {
 			state.Head = through // such an endpoint tells only of its matches
 		}
 		emit(Batch{Ledger: state, Through: state.Head, Events: func(yield func(*schema.Record) bool) {

@@ -56,7 +56,7 @@ func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
 }
 
 func matching(family schema.Family, conditions ...schema.Condition) query.Query {
-	return query.Query{Family: family, All: conditions}
+	return query.Query{Family: family, All: conditions, Capped: true}
 }
 
 // find returns every match, newest first. There are few, which Go sorts sooner than DuckDB sets up a sort.
@@ -141,7 +141,7 @@ func (in *inspection) present(ctx context.Context, execution *schema.Record) (sc
 	bound := query.Is(query.ContextID, execution.ContextID)
 	var evidence []*schema.Record
 	for _, q := range []query.Query{
-		{Family: schema.Decisions, Any: []schema.Condition{run, bound}},
+		{Family: schema.Decisions, Any: []schema.Condition{run, bound}, Capped: true},
 		matching(schema.Progress, bound, run),
 		matching(schema.Activity, bound, run),
 	} {

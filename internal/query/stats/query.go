@@ -31,7 +31,7 @@ SELECT start{dimensions}, sum(total)::BIGINT, sum(finished)::BIGINT, sum(failed)
 FROM ranked GROUP BY ALL ORDER BY ALL NULLS FIRST LIMIT ?`
 
 // statement puts only names from closed lists into the SQL. The filters' values are its arguments.
-func statement(rollups duck.Statement, p schema.StatsParams) duck.Statement {
+func statement(rollups duck.Statement, p schema.StatsParams, conditions []schema.Condition) duck.Statement {
 	start := "NULL::BIGINT"
 	if p.Bucket != "" {
 		// A timestamp without a zone is cut in UTC, wherever the machine is.
@@ -42,7 +42,7 @@ func statement(rollups duck.Statement, p schema.StatsParams) duck.Statement {
 		dimensions += ", " + dimension.Column().Name
 	}
 	var filters duck.Statement
-	for _, c := range p.Conditions() {
+	for _, c := range conditions {
 		query.AddCondition(&filters, " AND ", c, query.AsText)
 	}
 	return duck.Statement{
@@ -56,11 +56,11 @@ var errTooMany = &schema.FieldError{
 	Problem: fmt.Sprintf("gives too many rows (the limit is %d): use a longer bucket, a shorter range, fewer groups or a filter", schema.MaxStatsRows),
 }
 
-func count(ctx context.Context, engine *query.Engine, rollups duck.Statement, p schema.StatsParams) (rows []schema.StatsRow, err error) {
+func count(ctx context.Context, engine *query.Engine, rollups duck.Statement, p schema.StatsParams, conditions []schema.Condition) (rows []schema.StatsRow, err error) {
 	if rollups.SQL == "" {
 		return nil, nil
 	}
-	err = engine.Analyze(ctx, statement(rollups, p), func(chunk duck.Chunk) error {
+	err = engine.Analyze(ctx, statement(rollups, p, conditions), func(chunk duck.Chunk) error {
 		// A file can give a column another type, which the result then has too.
 		for i, column := range chunk.Columns {
 			if isGroup := i >= 1 && i <= len(p.GroupBy); isGroup && !column.Is(schema.Text) || !isGroup && !column.Is(schema.Integer) {

@@ -18,13 +18,13 @@ type source struct {
 	summary.Source
 }
 
-// needOf returns the detail that the parameters ask for.
-func needOf(p schema.StatsParams) summary.Need {
+// needOf returns the detail that the groups and the conditions ask for.
+func needOf(p schema.StatsParams, conditions []schema.Condition) summary.Need {
 	need := summary.Need{Hours: p.Bucket == "hour"}
 	for _, dimension := range p.GroupBy {
 		need.Columns = append(need.Columns, dimension.Column())
 	}
-	for _, condition := range p.Conditions() {
+	for _, condition := range conditions {
 		need.Columns = append(need.Columns, condition.Column)
 	}
 	return need

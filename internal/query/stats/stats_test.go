@@ -300,7 +300,7 @@ func BenchmarkYear(b *testing.B) {
 	}
 }
 
-func TestFiguresIgnoreTheCapAndSayWhereListsEnd(t *testing.T) {
+func TestFiguresIgnoreTheCap(t *testing.T) {
 	r := ledgertest.New(t)
 	r.Write(r.Event("hidden", 9*day), r.Event("listed", 3*day), r.Event("listed", 0))
 	engine := query.New(r.Ledger, query.Options{Caps: schema.Caps{Activity: 2}})
@@ -308,5 +308,5 @@ func TestFiguresIgnoreTheCapAndSayWhereListsEnd(t *testing.T) {
 	result, err := stats.Run(t.Context(), engine, schema.StatsParams{})
 	require.NoError(t, err)
 	assert.EqualValues(t, 3, result.Rows[0].Count)
-	assert.Equal(t, schema.MillisOf(r.Now().Add(-3*day)), result.RetainedFrom)
+	assert.Equal(t, schema.MillisOf(r.Now().Add(-30*day)), result.RetainedFrom)
 }
