@@ -21,9 +21,10 @@ const (
 
 // auditlake's own methods.
 const (
-	MethodSearch = "audit.activity.search"
-	MethodStats  = "audit.stats"
-	MethodRecord = "audit.record"
+	MethodSearch  = "audit.activity.search"
+	MethodStats   = "audit.stats"
+	MethodOrigins = "audit.origins.list"
+	MethodRecord  = "audit.record"
 	// A writer that has a URL in place of a store calls these two.
 	MethodWriterCommit = "audit.writer.commit"
 	MethodWriterState  = "audit.writer.state"
@@ -33,7 +34,7 @@ const (
 var RecordMethods = []string{MethodRecord, MethodWriterCommit, MethodWriterState}
 
 // ReadMethods lists the methods that need operator.read.
-var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats}
+var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats, MethodOrigins}
 
 // Params are the parameters of a read method.
 type Params interface {

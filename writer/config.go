@@ -114,7 +114,8 @@ func (c *Config) normalize() error {
 	check.NoError("Origin", address.CheckName(c.Origin))
 	check.NoError("Spool", address.CheckPath(c.Spool))
 	relay.CheckOrigin(&check, "Origin", c.Origin)
-	check.That(c.SignInterval > 0, "SignInterval", "must not be negative")
+	check.That(c.SignInterval >= time.Millisecond, "SignInterval", "must be at least a millisecond")
+	relay.CheckSignInterval(&check, "SignInterval", c.SignInterval.Milliseconds())
 	check.That(c.Token == "" || c.URL != "", "Token", "needs a URL")
 	if c.URL != "" {
 		check.That(c.Store == "" && c.Backend == nil, "URL", "takes the place of a store: give one or the other")

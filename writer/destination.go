@@ -32,9 +32,7 @@ type notes struct {
 
 func (n notes) empty() bool { return len(n.positions)+len(n.signs) == 0 }
 
-func (n notes) sign(origin string, rejected int64) {
-	n.signs[origin] = ledger.Sign{Rejected: n.signs[origin].Rejected + rejected}
-}
+func (n notes) sign(origin string, sign ledger.Sign) { n.signs[origin] = n.signs[origin].With(sign) }
 
 // store is the destination of a writer that has the bucket's credentials, or the folder.
 type store struct{ *retention.Keeper }

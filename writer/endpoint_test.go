@@ -129,7 +129,7 @@ func TestAnEndpointStoresAndCountsAsAStoreDoes(t *testing.T) {
 	assert.Equal(t, near.view().KeyID, far.view().KeyID)
 	assert.NotContains(t, far.sent.String(), "RAW")
 	require.NoError(t, remote.Flush(t.Context()))
-	assert.EqualValues(t, 4, far.view().Origins["east"].Rejected)
+	assert.EqualValues(t, 4, far.view().Origins["east"].Rejected.Count)
 }
 
 func TestABatchLargerThanAFrameIsSentInOrder(t *testing.T) {
@@ -192,7 +192,7 @@ func TestEachOriginHasItsOwnPositions(t *testing.T) {
 
 func TestABoundCallerWritesOnlyAsItsOrigin(t *testing.T) {
 	p := newEndpoint(newRig(t))
-	p.append(p.dial(writer.Config{Origin: "theirs"}), writer.Position{Name: "source", Value: "theirs"})
+	p.append(p.dial(writer.Config{Origin: "theirs", Auxiliary: true}), writer.Position{Name: "source", Value: "theirs"})
 	p.bound.Store(new("mine"))
 	exported := writer.Exported{
 		Origin: "theirs", EventID: "e", SourceSequence: 1, OccurredAt: schema.MillisOf(p.now()), Action: schema.RunStarted,
@@ -211,7 +211,7 @@ func TestABoundCallerWritesOnlyAsItsOrigin(t *testing.T) {
 	v := p.view()
 	assert.NotContains(t, v.Origins, "theirs")
 	assert.EqualValues(t, 5, v.Origins["mine"].Heads[schema.Activity])
-	assert.EqualValues(t, 2, v.Origins["mine"].Rejected)
+	assert.EqualValues(t, 2, v.Origins["mine"].Rejected.Count)
 	assert.Equal(t, "theirs", relay.Position(v, "theirs", "source"))
 }
 
@@ -288,9 +288,10 @@ func TestTheEndpointTrustsNoField(t *testing.T) {
 		assert.Equal(t, relay.Receipt{Outcomes: []ledger.Outcome{ledger.Stored}}, send(text))
 	}
 	for field, call := range map[string]relay.Commit{
-		"keyId":          {KeyID: "CONTENT"},
-		"position.value": {Positions: map[string]string{"p": strings.Repeat("x", 2000)}},
-		"signs.rejected": {Signs: map[string]ledger.Sign{"": {Rejected: -1}}},
+		"keyId":            {KeyID: "CONTENT"},
+		"position.value":   {Positions: map[string]string{"p": strings.Repeat("x", 2000)}},
+		"signs.rejected":   {Signs: map[string]ledger.Sign{"": {Rejected: map[string]ledger.Sequences{"w": {First: 2, Last: 1}}}}},
+		"signs.intervalMs": {Signs: map[string]ledger.Sign{"": {IntervalMs: -1}}},
 	} {
 		_, err := p.server.Relay(t.Context(), call)
 		require.ErrorContains(t, err, field)

@@ -13,8 +13,8 @@ type group struct {
 	requests []*request
 	// drops is how many dropped records no admin record counts yet.
 	drops int64
-	// rejected counts, by origin, the inputs that no sign has told of.
-	rejected map[string]int64
+	// rejected holds, by origin, the numbers of the rejections that no sign is known to have told of.
+	rejected map[string]ledger.Sequences
 	// signs says that it carries a sign of life, and last that it leaves a closed queue empty.
 	signs, last bool
 }
@@ -26,7 +26,7 @@ func (g group) notes() notes {
 		if !slices.ContainsFunc(r.entries, (*entry).refused) {
 			maps.Copy(n.positions, r.positions)
 			for origin, sign := range r.signs {
-				n.sign(origin, sign.Rejected)
+				n.sign(origin, sign)
 			}
 		}
 	}
@@ -56,8 +56,10 @@ func (q *queue) settle(g group, wrote bool, reported int64) {
 	defer q.mu.Unlock()
 	q.failure, q.committed, q.drops = nil, q.committed || wrote, q.drops-reported
 	for origin, told := range g.rejected {
-		if q.rejected[origin] -= told; q.rejected[origin] == 0 {
+		if all := q.rejected[origin]; all == told {
 			delete(q.rejected, origin)
+		} else {
+			q.rejected[origin] = ledger.Sequences{First: told.Last + 1, Last: all.Last}
 		}
 	}
 	for i, e := range g.recorded {

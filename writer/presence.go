@@ -32,7 +32,9 @@ type presence struct {
 	leased, renewed bool
 	// looked is true once it has looked for leases that have run out.
 	looked bool
-	ended  []ending
+	// promised is true once the ledger is known to expect signs at the writer's interval.
+	promised bool
+	ended    []ending
 }
 
 // ending is a writer that left its lease or its claim behind.
@@ -71,15 +73,21 @@ func (c *committer) untilSign() time.Duration {
 
 // signs reports whether a group's commit carries a sign of life.
 func (c *committer) signs(g group) bool {
-	return !c.config.Auxiliary && (time.Since(c.signedAt) >= c.config.SignInterval || len(g.recorded) > 0 && !c.renewed && !g.last)
+	appends := slices.ContainsFunc(g.requests, func(r *request) bool { return !r.flush })
+	return !c.config.Auxiliary && (time.Since(c.signedAt) >= c.config.SignInterval || appends && !c.promised || len(g.recorded) > 0 && !c.renewed && !g.last)
 }
 
 // lookForSilent finds the writers of the origin whose leases have run out.
 func (c *committer) lookForSilent(ctx context.Context) {
+	first := !c.looked
 	if c.looked = true; c.config.Auxiliary || time.Since(c.failedAt) < recovery {
 		return
 	}
 	state, _ := c.destination.recall(ctx, relay.Query{Origin: c.config.Origin}) // it looks again at its next sign
+	if first && state.SignIntervalMs > 0 {                                      // it takes up an earlier writer's promise, so that restarts put no sign off
+		c.heardAt = time.Now().Add(-time.Duration(max(0, state.Now-state.HeardAt)) * time.Millisecond)
+		c.signedAt, c.promised = c.heardAt, state.SignIntervalMs == c.config.SignInterval.Milliseconds()
+	}
 	for name, value := range state.Positions {
 		id, isLease := strings.CutPrefix(name, relay.LeasePrefix)
 		until, _ := strconv.ParseInt(value, 10, 64) // one that cannot be read has run out
@@ -92,18 +100,17 @@ func (c *committer) lookForSilent(ctx context.Context) {
 // tell adds the writer's own notes to those of a group's commit.
 func (c *committer) tell(n notes, g group) {
 	set := func(name, value string) { n.positions[relay.PositionKey(c.config.Origin, name)] = value }
-	for origin, rejected := range g.rejected {
-		n.sign(origin, rejected)
+	for origin, numbers := range g.rejected {
+		n.sign(origin, ledger.Sign{Rejected: map[string]ledger.Sequences{relay.Digest(c.queue.claim.id): numbers}})
 	}
 	for _, e := range c.ended {
 		set(relay.LeasePrefix+e.id, "")
 	}
 	lease := relay.LeasePrefix + c.queue.claim.id
 	if g.signs {
-		n.sign(c.config.Origin, 0)
-		set(relay.Signs, c.config.SignInterval.String())
+		n.sign(c.config.Origin, ledger.Sign{IntervalMs: c.config.SignInterval.Milliseconds()})
 		if c.leased = c.leased || len(g.recorded) > 0; c.leased {
-			set(lease, strconv.FormatInt(c.config.Now().Add(3*c.config.SignInterval+ledger.ClockSpread).UnixMilli(), 10))
+			set(lease, strconv.FormatInt(c.config.Now().Add(schema.MissedSigns*c.config.SignInterval+ledger.ClockSpread).UnixMilli(), 10))
 		}
 	}
 	if g.last && c.leased {
@@ -114,7 +121,7 @@ func (c *committer) tell(n notes, g group) {
 // told notes that a group has been committed.
 func (c *committer) told(g group, heard bool) {
 	if g.signs {
-		c.signedAt, c.renewed = time.Now(), c.leased
+		c.signedAt, c.renewed, c.promised = time.Now(), c.leased, true
 	}
 	if g.signs || heard {
 		c.heardAt = time.Now()

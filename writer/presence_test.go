@@ -239,7 +239,7 @@ func TestOnlyAnIdleGatewayLeavesSignsOfLife(t *testing.T) {
 		assert.EqualValues(r, 12, r.commits.Swap(0))
 		v := r.view()
 		assert.Equal(r, schema.MillisOf(time.Now().Add(-time.Second)), v.Origins["east"].HeardAt)
-		assert.EqualValues(r, 1, v.Origins["east"].Rejected)
+		assert.EqualValues(r, 1, v.Origins["east"].Rejected.Count)
 		assert.Len(r, v.Origins, 1)
 
 		for n := range 15 {
@@ -248,8 +248,57 @@ func TestOnlyAnIdleGatewayLeavesSignsOfLife(t *testing.T) {
 		}
 		assert.EqualValues(r, 15, r.commits.Load())
 		r.append(command, run(1))
-		assert.Equal(r, writer.DefaultSignInterval, relay.SignInterval(r.view(), "east"))
-		assert.Zero(r, relay.SignInterval(r.view(), "import"))
+		assert.Equal(r, []string{"east alive", "import unwatched"}, r.states())
+	})
+}
+
+// states returns each origin with its state.
+func (r *rig) states() (found []string) {
+	for _, o := range r.view().ListOrigins().Origins {
+		found = append(found, o.Origin+" "+string(o.State))
+	}
+	return found
+}
+
+func TestAGatewayIsWatchedFromItsFirstRecordAndAcrossRestarts(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.inRealTime()
+		live := func(d time.Duration, inputs ...writer.Input) {
+			w := r.open(writer.Config{Origin: "east"})
+			r.append(w, inputs...)
+			time.Sleep(d)
+			require.NoError(r, w.Close(r.Context()))
+		}
+		live(time.Second, run(1))
+		time.Sleep(16 * time.Minute)
+		assert.Equal(r, []string{"east silent"}, r.states())
+		live(time.Second)
+		assert.Equal(r, []string{"east alive"}, r.states())
+		for range 10 {
+			live(4 * time.Minute)
+		}
+		assert.Equal(r, []string{"east alive"}, r.states(), "no one life lasted an interval")
+	})
+}
+
+func TestRejectionsAreCountedOnceWhenAnswersAreLost(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.inRealTime()
+		w, other := r.open(writer.Config{Origin: "east"}), r.open(writer.Config{Origin: "east"})
+		for range 3 {
+			r.intercept(func(_ context.Context, send func() error) error {
+				_ = send()
+				r.down.Store(true) // so that it cannot read the commit back
+				return errOutage
+			})
+			_, err := w.Append(r.Context(), writer.Event{}, run(1))
+			require.Error(r, err)
+			r.heal()
+			r.down.Store(false)
+			r.append(other, writer.Event{}, run(2))
+		}
+		require.NoError(r, w.Flush(r.Context()))
+		assert.EqualValues(r, 6, r.view().Origins["east"].Rejected.Count)
 	})
 }
 

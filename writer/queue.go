@@ -44,7 +44,7 @@ type queue struct {
 	settled   int64
 	requests  []*request
 	drops     int64
-	rejected  map[string]int64
+	rejected  map[string]ledger.Sequences
 	claim     *claim
 	stats     Stats
 	failure   error
@@ -53,7 +53,7 @@ type queue struct {
 }
 
 func newQueue(limit int, claim *claim) *queue {
-	return &queue{limit: limit, claim: claim, rejected: map[string]int64{}, arrived: make(chan struct{}, 1), hurry: make(chan struct{}, 1)}
+	return &queue{limit: limit, claim: claim, rejected: map[string]ledger.Sequences{}, arrived: make(chan struct{}, 1), hurry: make(chan struct{}, 1)}
 }
 
 func signal(c chan struct{}) {
@@ -121,12 +121,16 @@ func (q *queue) turnAway(origin string, in Input) {
 	}
 }
 
-// reject keeps a count for the origin's next sign, unless the rejection is accounted for otherwise.
+// reject numbers a rejection for the origin's next sign, unless the rejection is accounted for otherwise.
 func (q *queue) reject(origin string, accounted bool) {
 	q.stats.Rejected++
 	var c schema.Check
 	if relay.CheckOrigin(&c, "", origin); c.Err() == nil && !accounted {
-		q.rejected[origin]++
+		numbers, untold := q.rejected[origin]
+		if numbers.Last++; !untold { // the count of all origins is past any number that this one has had
+			numbers = ledger.Sequences{First: q.stats.Rejected, Last: q.stats.Rejected}
+		}
+		q.rejected[origin] = numbers
 	}
 }
 

@@ -84,7 +84,7 @@ func (w *Writer) isOtherKey(ctx context.Context, id string) (bool, error) {
 func (w *Writer) admitNotes(ctx context.Context, origin string, call relay.Commit) (notes, error) {
 	n, kept := notes{map[string]string{}, map[string]ledger.Sign{}}, map[string]string{}
 	for claimed, sign := range call.Signs {
-		n.sign(w.originOf(ctx, claimed), sign.Rejected)
+		n.sign(w.originOf(ctx, claimed), sign)
 	}
 	if w.keeper != nil && w.keeper.Latest() != nil {
 		kept = relay.PositionsOf(w.keeper.Latest().Positions, origin)
@@ -93,7 +93,7 @@ func (w *Writer) admitNotes(ctx context.Context, origin string, call relay.Commi
 		switch value := call.Positions[name]; {
 		case value == "" || kept[name] != "" || len(kept) < relay.MaxPositions:
 			kept[name], n.positions[relay.PositionKey(origin, name)] = value, value
-		case !strings.HasPrefix(name, relay.LeasePrefix) && name != relay.Signs: // records must not wait for room for those
+		case !strings.HasPrefix(name, relay.LeasePrefix): // records must not wait for room for a lease
 			return n, &schema.FieldError{Field: "positions", Problem: fmt.Sprintf("an origin keeps at most %d: remove some by giving them an empty value", relay.MaxPositions)}
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -19,11 +20,19 @@ func newStatusCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show what the ledger holds, its admin records, and a digest to keep elsewhere",
+		Short: "Show what the ledger holds, its gateways, its admin records, and a digest to keep elsewhere",
+		Long: `Show what the ledger holds, when each gateway was last heard from and what it has lost, the admin records,
+and a digest to keep elsewhere. With --url, show the gateways only.`,
 		Example: `  auditlake status --store ledger
-  auditlake status --store ledger --json | jq -r .digest >> digests.txt`,
+  auditlake status --store ledger --json | jq -r .digest >> digests.txt
+  AUDITLAKE_READ_TOKEN=… auditlake status --url https://example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if remote, err := usesURL(command, s); err != nil {
+				return err
+			} else if remote {
+				return showOrigins(command, s, asJSON)
+			}
 			l, err := openLedger(command, s)
 			if err != nil {
 				return err
@@ -39,20 +48,48 @@ func newStatusCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	settings.Declare(command.Flags(), s.StoreFlags)
+	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags)
 	return command
 }
 
-func printStatus(out io.Writer, status *ledger.Status) error {
-	when := func(at schema.Millis) string {
-		if at == 0 {
-			return ""
-		}
-		return at.String()
+func showOrigins(command *cobra.Command, s *settings.Settings, asJSON bool) error {
+	remote, err := dialToRead(s)
+	if err != nil {
+		return err
 	}
+	defer remote.Close()
+	var result schema.OriginsResult
+	if err := remote.Call(command.Context(), schema.MethodOrigins, schema.OriginsParams{}, &result); err != nil {
+		return err
+	} else if asJSON {
+		return printJSON(command.OutOrStdout(), result)
+	}
+	table := newColumns(command.OutOrStdout())
+	originRows(table, result.Origins)
+	return table.Flush()
+}
+
+func originRows(table columns, origins []schema.OriginStatus) {
+	table.row("ORIGIN", "STATE", "LAST RECORD", "LAST HEARD", "DROPPED", "MISSED", "REJECTED", "INTERRUPTED")
+	for _, o := range origins {
+		table.row(originName(o.Origin), string(o.State), timeOrNothing(o.LastRecordAt), timeOrNothing(o.HeardAt),
+			humanize.Comma(o.Dropped.Count), humanize.Comma(o.Missed.Count), humanize.Comma(o.Rejected.Count), humanize.Comma(o.Interrupted.Count))
+	}
+}
+
+func originName(origin string) string { return cmp.Or(origin, "(none)") }
+
+func timeOrNothing(at schema.Millis) string {
+	if at == 0 {
+		return ""
+	}
+	return at.String()
+}
+
+func printStatus(out io.Writer, status *ledger.Status) error {
 	table := newColumns(out)
 	table.row("Commits", humanize.Comma(status.Commits))
-	table.row("Last commit", when(status.LastCommitAt))
+	table.row("Last commit", timeOrNothing(status.LastCommitAt))
 	table.row("Retention", timetext.FormatDuration(status.Retention()))
 	table.row("Key", status.KeyID)
 	table.row("Digest", status.Digest)
@@ -66,14 +103,18 @@ func printStatus(out io.Writer, status *ledger.Status) error {
 	table.row("FAMILY", "RECORDS", "UNPUBLISHED", "LAST SEQUENCE", "FILES", "SIZE", "OLDEST", "NEWEST")
 	for _, f := range status.Families {
 		table.row(string(f.Family), humanize.Comma(f.Records), humanize.Comma(f.Unpublished), strconv.FormatInt(f.LastSequence, 10),
-			strconv.Itoa(f.Files), humanize.Bytes(uint64(f.Bytes)), when(f.Oldest), when(f.Newest)) //nolint:gosec // a size is positive
+			strconv.Itoa(f.Files), humanize.Bytes(uint64(f.Bytes)), timeOrNothing(f.Oldest), timeOrNothing(f.Newest)) //nolint:gosec // a size is positive
+	}
+	if len(status.Origins) > 0 {
+		fmt.Fprintln(table)
+		originRows(table, status.Origins)
 	}
 	for i, action := range status.Admin {
 		if i == 0 {
 			fmt.Fprintln(table)
-			table.row("TIME", "ADMIN ACTION", "BY", "RECORDS", "DETAIL")
+			table.row("TIME", "ADMIN ACTION", "BY", "RECORDS", "DETAIL", "ORIGIN")
 		}
-		table.row(action.At.String(), string(action.Action), action.By, humanize.Comma(action.Records), words(action.Basis, action.Subject))
+		table.row(action.At.String(), string(action.Action), action.By, humanize.Comma(action.Records), words(action.Basis, action.Subject), action.Origin)
 	}
 	return table.Flush()
 }

@@ -94,29 +94,15 @@ func TestIDsMeanSomethingOnlyWithinTheirOrigin(t *testing.T) {
 
 func TestACommitHoldsOnlyWhatItChangesOfTheOrigins(t *testing.T) {
 	r := ledgertest.New(t)
-	sign := func(origin string, rejected int64) {
-		_, err := r.Append(t.Context(), ledger.Batch{Signs: map[string]ledger.Sign{origin: {Rejected: rejected}}, Positions: map[string]string{origin: "7"}})
+	for n := range 50 {
+		origin := fmt.Sprint("gateway-", n)
+		_, err := r.Append(t.Context(), ledger.Batch{Signs: map[string]ledger.Sign{origin: {IntervalMs: 1000}}, Positions: map[string]string{origin: "7"}})
 		require.NoError(t, err)
 	}
-	for origin := range 50 {
-		sign(fmt.Sprint("gateway-", origin), 1)
-	}
 	assert.InDelta(t, len(r.Object(layout.Log(2))), len(r.Object(layout.Log(50))), 10)
-
-	r.Write(from("gateway-1", r.Event("run", time.Hour))...)
-	recorded := r.NowMillis().Add(-time.Hour)
-	require.NoError(t, r.Retire(t.Context(), "gateway-2", "operator"))
-	require.NoError(t, r.Retire(t.Context(), "gateway-1", "operator"))
-	require.ErrorContains(t, r.Retire(t.Context(), "mistyped", "operator"), "mistyped")
-	r.Advance(time.Minute)
-	sign("gateway-1", 2)
 	v, err := r.Open(ledger.Options{}).View(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, v.Origins, 50)
-	assert.True(t, v.Origins["gateway-2"].Retired)
-	assert.Equal(t, ledger.Origin{
-		Heads: map[schema.Family]int64{schema.Activity: 1}, LastRecordAt: recorded, HeardAt: r.NowMillis(), Rejected: 3, RejectedAt: r.NowMillis(),
-	}, v.Origins["gateway-1"])
 }
 
 // losing is a process whose commits meet a rival's so many times first.

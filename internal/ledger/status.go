@@ -25,6 +25,8 @@ type Status struct {
 	Erasing       bool           `json:"erasing,omitzero"`
 	Families      []FamilyStatus `json:"families"`
 	Admin         []AdminAction  `json:"admin"`
+
+	Origins []schema.OriginStatus `json:"origins"`
 }
 
 // Retention returns how long records are kept.
@@ -46,6 +48,7 @@ type FamilyStatus struct {
 type AdminAction struct {
 	At      schema.Millis `json:"occurredAt"`
 	Action  schema.Action `json:"action"`
+	Origin  string        `json:"origin,omitzero"`
 	By      string        `json:"by"`
 	Records int64         `json:"records"`
 	// Basis is the kind of identifier that an erasure went by. Subject is a new key's id, or an object that was set aside.
@@ -60,6 +63,7 @@ func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 		if status.DeferredUntil = v.Deferred.Until(); v.Number > 0 {
 			status.Digest = v.Digest().String()
 		}
+		status.Origins = v.ListOrigins().Origins
 		for _, family := range schema.Families {
 			f, err := v.familyStatus(ctx, family)
 			if err != nil {
@@ -69,7 +73,7 @@ func (l *Ledger) Status(ctx context.Context) (status *Status, err error) {
 		}
 		records, err := v.Records(ctx, schema.Admin, Everything)
 		for _, r := range slices.SortedFunc(slices.Values(records), BySequence) {
-			action := AdminAction{At: r.OccurredAt, Action: r.Action, By: r.Actor.ID, Basis: r.ReasonCode, Subject: r.Subject}
+			action := AdminAction{At: r.OccurredAt, Action: r.Action, Origin: r.Origin, By: r.Actor.ID, Basis: r.ReasonCode, Subject: r.Subject}
 			if r.Count != nil {
 				action.Records = *r.Count
 			}

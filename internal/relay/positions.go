@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
-	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 )
@@ -17,8 +16,6 @@ const (
 	Gateway = "gateway"
 	// Since holds the time from which a follower mirrors under a new origin.
 	Since = "auditlake.since"
-	// Signs holds the interval at which a gateway has promised signs of life.
-	Signs = "auditlake.signs"
 	// LeasePrefix, with the id of a writer that queues records, holds the time by which that will be heard from again.
 	LeasePrefix = "auditlake.writer."
 )
@@ -46,11 +43,4 @@ func PositionsOf(all map[string]string, origin string) map[string]string {
 // Position returns an origin's position, or else the one of that name that format 1 kept for all origins.
 func Position(v *ledger.View, origin, name string) string {
 	return cmp.Or(v.Positions[PositionKey(origin, name)], v.Positions[name])
-}
-
-// SignInterval returns how often an origin's gateway leaves a sign of life. It is zero
-// for an origin that only commands and servers have written for, whose silence means nothing.
-func SignInterval(v *ledger.View, origin string) time.Duration {
-	interval, _ := time.ParseDuration(v.Positions[PositionKey(origin, Signs)]) // none was promised
-	return interval
 }

@@ -21,7 +21,8 @@ const (
 	MaxPositions     = 500
 	maxPositionValue = 1024
 	maxSigns         = 1000
-	maxRejected      = 1 << 32
+	// maxSignInterval is a year, in milliseconds.
+	maxSignInterval = 365 * 24 * 3600 * 1000
 )
 
 // Commit is the parameters of audit.writer.commit.
@@ -63,7 +64,12 @@ func (p *Commit) Check() error {
 	c.That(len(p.Signs) <= maxSigns, "signs", fmt.Sprintf("has more than %d entries", maxSigns))
 	for origin, sign := range p.Signs {
 		CheckOrigin(&c, "signs", origin)
-		c.That(sign.Rejected >= 0 && sign.Rejected <= maxRejected, "signs.rejected", "must be from 0 to 2^32")
+		CheckSignInterval(&c, "signs.intervalMs", sign.IntervalMs)
+		c.That(len(sign.Rejected) <= 1, "signs.rejected", "must be of one writer")
+		for writer, n := range sign.Rejected {
+			c.That(schema.IsCode(writer) && 0 < n.First && n.First <= n.Last && n.Last <= schema.MaxSafeInteger,
+				"signs.rejected", "must map a short code to a range of numbers from 1")
+		}
 	}
 	return c.Err()
 }
@@ -72,6 +78,11 @@ func (p *Commit) Check() error {
 func CheckOrigin(c *schema.Check, field, origin string) {
 	c.Length(field, origin, 0, schema.MaxIDLength)
 	c.That(utf8.ValidString(origin), field, "is not valid UTF-8")
+}
+
+// CheckSignInterval requires an interval, in milliseconds, that a gateway may promise.
+func CheckSignInterval(c *schema.Check, field string, ms int64) {
+	c.That(ms >= 0 && ms <= maxSignInterval, field, "must not be negative, or longer than a year")
 }
 
 // CheckPosition requires a position that an endpoint takes.

@@ -31,6 +31,9 @@ type State struct {
 	Cutoff    schema.Millis     `json:"cutoff"`
 	KeyID     string            `json:"keyId,omitzero"`
 	Positions map[string]string `json:"positions,omitempty"`
+	// HeardAt and SignIntervalMs are as in [schema.OriginReport].
+	HeardAt        schema.Millis `json:"heardAt,omitzero"`
+	SignIntervalMs int64         `json:"signIntervalMs,omitzero"`
 
 	// Traces holds the [Digest] of Salt and each row at which a follower of another
 	// origin stands. Only who has the same row, and so the same source, learns anything from it.
@@ -67,6 +70,7 @@ func Recall(ctx context.Context, l *ledger.Ledger, q Query) (State, error) {
 		return State{}, err
 	}
 	s := State{Origin: q.Origin, Now: l.NowMillis(), Cutoff: v.Cutoff(), KeyID: v.KeyID, Positions: PositionsOf(v.Positions, q.Origin)}
+	s.HeardAt, s.SignIntervalMs = v.Origins[q.Origin].HeardAt, v.Origins[q.Origin].SignIntervalMs
 	if q.Traces {
 		s.trace(v)
 	}

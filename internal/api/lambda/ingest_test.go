@@ -138,7 +138,7 @@ func TestAGatewayWritesThroughTheFunctionWithItsKey(t *testing.T) {
 	v, err := ledger.New(r.store, ledger.Options{}).View(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, v.Origins, 1, "the function is no gateway")
-	assert.EqualValues(t, 1, v.Origins["east"].Rejected)
+	assert.EqualValues(t, 1, v.Origins["east"].Rejected.Count)
 	assert.Empty(t, v.Positions)
 }
 

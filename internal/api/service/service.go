@@ -29,6 +29,7 @@ func (r *Reader) Methods() map[string]rpc.Method {
 		schema.MethodList:       rpc.Writing(r.engine.List),
 		schema.MethodLegacyList: rpc.Writing(r.engine.LegacyList),
 		schema.MethodSearch:     rpc.Writing(r.engine.Search),
+		schema.MethodOrigins:    rpc.Origins(r.engine.Ledger()),
 		schema.MethodStats: rpc.Typed(func(ctx context.Context, params schema.StatsParams) (schema.StatsResult, error) {
 			return stats.Run(ctx, r.engine, params)
 		}),

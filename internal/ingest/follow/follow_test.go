@@ -25,11 +25,13 @@ func TestAnIdleFollowerWritesNothing(t *testing.T) {
 	x := addRun(db, "run")
 	db.Ask(x)
 	db.Resolve(db.Ask(x), "expired") // read at every pass, as the one before it is pending
-	r.once(db)
+	f, stop := r.run(r.open(db.Path)) // its first commit promises signs of life
+	r.eventually("a first pass", func() bool { return f.Stats().Stored > recordsPerRun })
+	stop()
 
 	r.writes.Store(0)
 	r.once(db)
-	f, stop := r.run(r.open(db.Path))
+	f, stop = r.run(r.open(db.Path))
 	for i := range int64(5) {
 		db.Exec("UPDATE task_runs SET task = $1", i)
 		r.eventually("a pass", func() bool { return f.Stats().Duplicate > 2*i })
