@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -16,7 +17,9 @@ func Origins(l *ledger.Ledger) Method {
 			return result, err
 		}
 		result = v.ListOrigins()
-		result.Origins = slices.DeleteFunc(result.Origins, func(o schema.OriginStatus) bool { return !params.Origin.Allows(o.Origin) })
+		result.Origins = slices.DeleteFunc(result.Origins, func(o schema.OriginStatus) bool {
+			return !params.Origin.Allows(o.Origin) || !access.Allows(ctx, o.Origin)
+		})
 		return result, nil
 	})
 }
