@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -48,6 +49,28 @@ func (p *InspectParams) Normalize() error {
 	}
 	c.cursor("executionCursor", p.ExecutionCursor)
 	return c.Err()
+}
+
+// ExplainParams are the parameters of audit.run.explain. Without Origin or NoOrigin, no more than one origin may have the id.
+type ExplainParams struct {
+	InspectParams
+	Origin string `json:"origin,omitzero"`
+	// NoOrigin chooses the records that have none.
+	NoOrigin bool `json:"noOrigin,omitzero"`
+}
+
+// Normalize implements [Params].
+func (p *ExplainParams) Normalize() error {
+	var c Check
+	c.That(p.Origin == "" || !p.NoOrigin, "", "give no more than one of origin and noOrigin")
+	return cmp.Or(c.Err(), p.InspectParams.Normalize())
+}
+
+// ExplainResult is the answer of audit.run.explain.
+type ExplainResult struct {
+	InspectResult
+	// Origin is the one that the answer is about, if it has a name.
+	Origin string `json:"origin,omitzero"`
 }
 
 // StageCursor names the last display of a page, or with a zero time and row the start of a stage.

@@ -22,6 +22,7 @@ const (
 // auditlake's own methods.
 const (
 	MethodSearch  = "audit.activity.search"
+	MethodExplain = "audit.run.explain"
 	MethodStats   = "audit.stats"
 	MethodOrigins = "audit.origins.list"
 	MethodRecord  = "audit.record"
@@ -34,7 +35,7 @@ const (
 var RecordMethods = []string{MethodRecord, MethodWriterCommit, MethodWriterState}
 
 // ReadMethods lists the methods that need operator.read.
-var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodStats, MethodOrigins}
+var ReadMethods = []string{MethodList, MethodLegacyList, MethodInspect, MethodSearch, MethodExplain, MethodStats, MethodOrigins}
 
 // Params are the parameters of a read method.
 type Params interface {

@@ -16,13 +16,13 @@ import (
 
 func newInspectCommand() *cobra.Command {
 	s := settings.New()
-	var params schema.InspectParams
+	var params schema.ExplainParams
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "inspect (--run ID | --execution ID)",
 		Short: "Show who a run was for, and what was decided in it",
 		Example: `  auditlake inspect --store ledger --run RUN_ID
-  auditlake inspect --store ledger --execution EXECUTION_ID --json`,
+  auditlake inspect --store ledger --execution EXECUTION_ID --origin gateway-1 --json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			from, err := openSource(command, s)
@@ -33,14 +33,18 @@ func newInspectCommand() *cobra.Command {
 			if params.RunID != "" { // whether the pages are of candidates or of decisions is not known yet
 				params.ExecutionCursor, params.ExecutionLimit = params.DecisionCursor, min(params.DecisionLimit, schema.MaxExecutionLimit)
 			}
-			answer, err := from.call(command.Context(), schema.MethodInspect, &params)
+			method, err := from.choose(command.Context(), schema.MethodExplain, schema.MethodInspect)
+			if err != nil {
+				return err
+			}
+			answer, err := from.call(command.Context(), method, &params)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				return printJSON(command.OutOrStdout(), jsontext.Value(answer))
 			}
-			var result schema.InspectResult
+			var result schema.ExplainResult
 			if err := json.Unmarshal(answer, &result); err != nil {
 				return err
 			}
@@ -50,18 +54,24 @@ func newInspectCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&params.RunID, "run", "", "`id` of the run")
 	flags.StringVar(&params.ExecutionID, "execution", "", "`id` of one execution, where a run has several")
+	flags.StringVar(&params.Origin, "origin", "", "look only in this gateway's `name`; needed where several have the id")
+	flags.BoolVar(&params.NoOrigin, "no-origin", false, "the same, for the records that have no origin")
 	flags.IntVar((*int)(&params.DecisionLimit), "limit", 0,
 		fmt.Sprintf("decisions in a page, up to %d (default %d)", schema.MaxDecisionLimit, schema.DefaultInspectLimit))
 	flags.StringVar(&params.DecisionCursor, "cursor", "", "go on after the page that gave this `cursor`")
-	flags.BoolVar(&asJSON, "json", false, "print the answer of audit.run.inspect")
+	flags.BoolVar(&asJSON, "json", false, "print the answer of audit.run.explain")
 	command.MarkFlagsOneRequired("run", "execution")
 	command.MarkFlagsMutuallyExclusive("run", "execution")
+	command.MarkFlagsMutuallyExclusive("origin", "no-origin")
 	declareSource(command, s)
 	return command
 }
 
-func printInspection(out io.Writer, result *schema.InspectResult) error {
+func printInspection(out io.Writer, result *schema.ExplainResult) error {
 	table, identity := newColumns(out), result.Identity
+	if result.Origin != "" {
+		table.row("Origin", result.Origin)
+	}
 	table.row("Run", result.Run.RunID)
 	table.row("Execution", result.Run.ExecutionID)
 	table.row("Identity", words(string(identity.State), identity.ReasonCode))

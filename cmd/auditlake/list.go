@@ -38,7 +38,10 @@ func newListCommand() *cobra.Command {
 			if asJSON {
 				printer = &jsonPages{encoder: jsontext.NewEncoder(out, jsontext.WithIndent("  "))}
 			}
-			method := params.Method()
+			method, err := from.choose(command.Context(), schema.MethodSearch, params.Method())
+			if err != nil {
+				return err
+			}
 			for more := true; more; more = all && params.Cursor != "" {
 				answer, err := from.call(command.Context(), method, &params)
 				if err != nil {
@@ -62,7 +65,7 @@ func newListCommand() *cobra.Command {
 	flags.IntVar((*int)(&params.Limit), "limit", 0, fmt.Sprintf("events in a page, up to %d (default %d)", schema.MaxListLimit, schema.DefaultListLimit))
 	flags.StringVar(&params.Cursor, "cursor", "", "go on after the page that gave this `cursor`")
 	flags.BoolVar(&all, "all", false, "print every page")
-	flags.BoolVar(&asJSON, "json", false, "print JSON, as openclaw audit --json does")
+	flags.BoolVar(&asJSON, "json", false, "print JSON, with the members of openclaw audit --json and a few more")
 	declareSource(command, s)
 	return command
 }

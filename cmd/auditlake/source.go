@@ -95,11 +95,13 @@ type source struct {
 	// check runs beside the first call, so that it costs a cold command no round trip.
 	check func() error
 	close func()
+	// remote is nil for a store.
+	remote *client.Client
 }
 
 // declareSource adds the flags that openSource reads.
 func declareSource(command *cobra.Command, s *settings.Settings) {
-	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags, s.QueryFlags)
+	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags, s.MemoryFlags)
 }
 
 func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
@@ -122,7 +124,7 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 		exists <- readyToRead(command.Context(), l, s)
 		close(exists)
 	}()
-	return &source{reader.Methods(), func() error { return <-exists }, func() { _ = reader.Close() }}, nil
+	return &source{reader.Methods(), func() error { return <-exists }, func() { _ = reader.Close() }, nil}, nil
 }
 
 func remoteSource(s *settings.Settings) (*source, error) {
@@ -130,7 +132,18 @@ func remoteSource(s *settings.Settings) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{remote.ReadMethods(), func() error { return nil }, remote.Close}, nil
+	return &source{remote.ReadMethods(), func() error { return nil }, remote.Close, remote}, nil
+}
+
+// choose returns a method of our own, which no cap limits, or else OpenClaw's if the source is such a gateway.
+func (s *source) choose(ctx context.Context, ours, openClaws string) (string, error) {
+	if s.remote == nil {
+		return ours, nil
+	}
+	if has, err := s.remote.Has(ctx, ours); has || err != nil {
+		return ours, err
+	}
+	return openClaws, nil
 }
 
 // call returns a method's answer as JSON.

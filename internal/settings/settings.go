@@ -115,12 +115,12 @@ func (s *Settings) PublishFlags(flags *pflag.FlagSet) {
 	flags.Var(Duration(&s.PublishAfter), "publish-after", "publish rows at this age, without waiting for their day to end")
 }
 
-// QueryFlags bounds what the RPCs show and hold.
+// QueryFlags bounds what OpenClaw's methods show, and what a reader holds.
 func (s *Settings) QueryFlags(flags *pflag.FlagSet) {
-	flags.Var(count(&s.Caps.Activity), "activity-cap", "how many of the newest events lists show")
-	flags.Var(count(&s.Caps.Executions), "executions-cap", "how many of the newest identity contexts inspection sees")
-	flags.Var(count(&s.Caps.Progress), "progress-cap", "how many of the newest outbound progress records inspection sees")
-	flags.Var(count(&s.Caps.Decisions), "decisions-cap", "how many of the newest decisions inspection sees")
+	flags.Var(count(&s.Caps.Activity), "activity-cap", "how many of each origin's newest events OpenClaw's methods show")
+	flags.Var(count(&s.Caps.Executions), "executions-cap", "the same for identity contexts")
+	flags.Var(count(&s.Caps.Progress), "progress-cap", "the same for outbound progress records")
+	flags.Var(count(&s.Caps.Decisions), "decisions-cap", "the same for decisions")
 	s.MemoryFlags(flags)
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -127,6 +128,15 @@ func (c *Client) ReadMethods() map[string]Method {
 		methods[name] = c.Forward(name)
 	}
 	return methods
+}
+
+// Has reports whether the endpoint has one of auditlake's own methods, which an OpenClaw gateway lacks. That speaks no HTTP.
+func (c *Client) Has(ctx context.Context, method string) (bool, error) {
+	if _, overHTTP := c.transport.(*poster); overHTTP {
+		return true, nil
+	}
+	methods, err := c.Methods(ctx)
+	return slices.Contains(methods, method), err
 }
 
 // Methods returns the methods that a WebSocket endpoint advertises.

@@ -3,8 +3,10 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	"github.com/auditlake/auditlake/internal/api/rpc"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/query/inspect"
@@ -34,9 +36,20 @@ func (r *Reader) Methods() map[string]rpc.Method {
 			return stats.Run(ctx, r.engine, params)
 		}),
 		schema.MethodInspect: rpc.Typed(func(ctx context.Context, params schema.InspectParams) (schema.InspectResult, error) {
-			return inspect.Run(ctx, r.engine, params)
+			return namingOrigins(inspect.Run(ctx, r.engine, params))
+		}),
+		schema.MethodExplain: rpc.Typed(func(ctx context.Context, params schema.ExplainParams) (schema.ExplainResult, error) {
+			return namingOrigins(inspect.Explain(ctx, r.engine, params))
 		}),
 	}
+}
+
+// namingOrigins gives a program the origins to choose among.
+func namingOrigins[R any](result R, err error) (R, error) {
+	if ambiguous, is := errors.AsType[*inspect.AmbiguousError](err); is {
+		err = wire.Ambiguous(ambiguous.Error(), ambiguous.Origins)
+	}
+	return result, err
 }
 
 // Ready reports whether the ledger can be read.

@@ -48,6 +48,10 @@ func TestPage(t *testing.T) {
 		folder := filepath.Join(t.TempDir(), "ledger")
 		untidyCalls(openTab(browser, t, serve(t, folder).url+signedIn), folder)
 	})
+	t.Run("origins with the same ids", func(t *testing.T) {
+		folder := filepath.Join(t.TempDir(), "ledger")
+		collidingRuns(openTab(browser, t, serve(t, folder).url+signedIn), folder)
+	})
 	t.Run("an empty ledger, then hostile ids", func(t *testing.T) {
 		folder := filepath.Join(t.TempDir(), "ledger")
 		hostileIDs(openTab(browser, t, serve(t, folder).url+signedIn), folder)
@@ -247,6 +251,30 @@ func untidyCalls(b tab, folder string) {
 	assert.Equal(b, []string{"Toolstated", "Toolidless", "Toolearly", "Toolcut"}, b.texts(".timeline td.what"))
 	assert.Equal(b, []string{"succeeded", "succeeded", "succeeded", "unfinished"}, b.texts(".timeline .badge"))
 	assert.Equal(b, []string{"70 ms", "30 ms", "0 ms"}, b.texts(".timeline td.number")[:3])
+}
+
+func collidingRuns(b tab, folder string) {
+	w, err := writer.Open(b.Context(), writer.Config{Store: folder})
+	require.NoError(b, err)
+	tools := []string{"read", "exec", "browser"}
+	for i, origin := range []string{"", "team-a", "team-b"} {
+		result, err := w.AppendFrom(b.Context(), origin, writer.Event{Action: schema.ToolStarted, RunID: "run-1", ToolName: tools[i]})
+		require.NoError(b, err)
+		require.Empty(b, result.Rejected)
+	}
+	require.NoError(b, w.Close(b.Context()))
+
+	for i, tool := range tools {
+		b.visit("#/run?runId=run-1")
+		assert.Equal(b, []string{"No origin", "team-a", "team-b"}, b.texts(".origins a"))
+		b.photograph("origins")
+		b.click(".origins a:nth-child(" + strconv.Itoa(i+1) + ")")
+		assert.Equal(b, []string{"Tool" + tool}, b.texts(".timeline td.what"))
+		assert.Contains(b, b.text("[aria-label=Identity]"), "no retained identity")
+	}
+	b.visit("#/activity")
+	b.click(".events td.run a")
+	assert.Equal(b, []string{"Toolbrowser"}, b.texts(".timeline td.what"))
 }
 
 func hostileIDs(b tab, folder string) {

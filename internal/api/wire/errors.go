@@ -22,6 +22,7 @@ const (
 	DetailMissingScope     = "MISSING_SCOPE"
 	DetailTokenMissing     = "AUTH_TOKEN_MISSING"  //nolint:gosec // a code, not a credential
 	DetailTokenMismatch    = "AUTH_TOKEN_MISMATCH" //nolint:gosec // a code, not a credential
+	DetailAmbiguousOrigin  = "AMBIGUOUS_ORIGIN"
 	DetailProtocolMismatch = "PROTOCOL_MISMATCH"
 )
 
@@ -53,6 +54,15 @@ func (e *Error) DetailCode() string {
 
 // Invalid is the error for a request that will never succeed as it is.
 func Invalid(message string) *Error { return &Error{Code: CodeInvalidRequest, Message: message} }
+
+// Ambiguous is the error for an id that several origins have.
+func Ambiguous(message string, origins []string) *Error {
+	details, _ := json.Marshal(struct { // stored text is valid UTF-8
+		Code    string   `json:"code"`
+		Origins []string `json:"origins"`
+	}{DetailAmbiguousOrigin, origins})
+	return &Error{Code: CodeInvalidRequest, Message: message, Details: details}
+}
 
 // Unavailable is the error for a request that may succeed later.
 func Unavailable(message string) *Error {

@@ -50,13 +50,18 @@ func manual(t *testing.T) string {
 	return string(page)
 }
 
-func TestRecipes(t *testing.T) {
-	s := statstest.InMemory(t)
-	commitKnown(t, s)
+func recipes(t *testing.T, s *statstest.Sample) map[string][]string {
 	results := map[string][]string{}
 	for _, recipe := range regexp.MustCompile("(?s)### ([^\n]+)\n\n```sql\n(.*?)```").FindAllStringSubmatch(manual(t), -1) {
 		results[recipe[1]] = ask(t, s, recipe[2])
 	}
+	return results
+}
+
+func TestRecipes(t *testing.T) {
+	s := statstest.InMemory(t)
+	commitKnown(t, s)
+	results := recipes(t, s)
 	assert.Equal(t, map[string][]string{
 		"Events per day": {
 			"2026-12-29|agent_run|2", "2026-12-29|message|1", "2026-12-29|tool_action|4",
@@ -64,13 +69,30 @@ func TestRecipes(t *testing.T) {
 		},
 		"Tools that fail most":                         {"exec|2|1|50.0", "read|1|0|0.0"},
 		"Slowest tools":                                {"exec|2000|8000", "read|1000|1000"},
-		"Runs that never finished":                     {"bad|main|2027-01-02T09:00:00.000Z"},
-		"Runs that started more than once":             {"bad|2|failed"},
-		"The last tool of each failed run":             {"bad|run_failed|exec"},
+		"Runs that never finished":                     {"NULL|bad|main|2027-01-02T09:00:00.000Z"},
+		"Runs that started more than once":             {"NULL|bad|2|failed"},
+		"The last tool of each failed run":             {"NULL|bad|run_failed|exec"},
 		"Delivery outcomes per channel":                {"slack|failed|1", "slack|sent|1"},
-		"Time from queueing to a run's first delivery": {"good|3000"},
+		"Time from queueing to a run's first delivery": {"NULL|good|3000"},
 		"Denied approvals":                             {"exec|denied_by_reviewer|1"},
 		"Runs per month, past retention":               {"2026-12|1|0", "2027-01|1|1"},
 		"What was erased, and by whom":                 {"2027-01-02|operator|1"},
 	}, results)
+}
+
+func TestRecipesKeepOriginsApart(t *testing.T) {
+	s := statstest.InMemory(t)
+	for i, origin := range []string{"", "a", "b"} {
+		event := func(after int, action schema.Action, status schema.Status, tool, channel string) schema.Record {
+			at := s.Ago(time.Hour - time.Duration(after)*time.Second)
+			return statstest.Event(schema.Event{OccurredAt: at, Origin: origin, AgentID: "main", RunID: "run-1", Action: action, Status: status, ToolName: tool, Channel: channel})
+		}
+		s.Commit(event(i, schema.RunStarted, "", "", ""), event(10+i, schema.ToolStarted, "", "tool-"+origin, ""), event(20, schema.RunFinished, schema.Failed, "", ""),
+			event(30, schema.OutboundQueued, "", "", "slack"), event(31+i, schema.OutboundFinished, schema.Succeeded, "", "slack"))
+	}
+	results := recipes(t, s)
+	assert.Empty(t, results["Runs that started more than once"])
+	assert.Equal(t, []string{"a|run-1|run_failed|tool-a", "b|run-1|run_failed|tool-b", "NULL|run-1|run_failed|tool-"}, results["The last tool of each failed run"])
+	assert.Equal(t, []string{"b|run-1|3000", "a|run-1|2000", "NULL|run-1|1000"}, results["Time from queueing to a run's first delivery"])
+	assert.Equal(t, []string{"NULL|20000", "a|19000", "b|18000"}, ask(t, s, "SELECT origin, duration_ms FROM runs ORDER BY started_at"))
 }

@@ -1,4 +1,4 @@
-// Package inspect answers audit.run.inspect: who an execution ran for, and what was decided along the way.
+// Package inspect answers audit.run.inspect and audit.run.explain: who an execution ran for, and what was decided along the way.
 package inspect
 
 import (
@@ -14,10 +14,23 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-// Run inspects the run or the execution that normalized parameters name.
-func Run(ctx context.Context, engine *query.Engine, params schema.InspectParams) (result schema.InspectResult, err error) {
-	err = engine.WithView(ctx, func(v *ledger.View) error {
-		result, err = (&inspection{engine, v, params}).run(ctx)
+// Run answers audit.run.inspect, within the caps. The parameters must be normalized.
+func Run(ctx context.Context, engine *query.Engine, params schema.InspectParams) (schema.InspectResult, error) {
+	result, err := answer(ctx, inspection{engine: engine, InspectParams: params, capped: true})
+	return result.InspectResult, err
+}
+
+// Explain answers audit.run.explain, from all that is retained. The parameters must be normalized.
+func Explain(ctx context.Context, engine *query.Engine, params schema.ExplainParams) (schema.ExplainResult, error) {
+	return answer(ctx, inspection{engine: engine, InspectParams: params.InspectParams, origin: params.Origin, confined: params.Origin != "" || params.NoOrigin})
+}
+
+func answer(ctx context.Context, start inspection) (result schema.ExplainResult, err error) {
+	err = start.engine.WithView(ctx, func(v *ledger.View) error {
+		in := start
+		in.view = v
+		result.InspectResult, err = in.run(ctx)
+		result.Origin = in.origin
 		return err
 	})
 	return result, err
@@ -28,6 +41,10 @@ type inspection struct {
 	engine *query.Engine
 	view   *ledger.View
 	schema.InspectParams
+	capped bool
+	// origin is whose the id is, once that is known. Confined says that queries must name it, as the ledger may have others.
+	origin   string
+	confined bool
 }
 
 func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
@@ -38,7 +55,10 @@ func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
 	if err := in.prefetch(ctx, selector); err != nil {
 		return schema.InspectResult{}, err
 	}
-	contexts, err := in.find(ctx, matching(schema.Executions, selector))
+	if err := in.settleOrigin(ctx, selector); err != nil {
+		return schema.InspectResult{}, err
+	}
+	contexts, err := in.find(ctx, in.matching(schema.Executions, selector))
 	switch {
 	case err != nil:
 		return schema.InspectResult{}, err
@@ -55,8 +75,11 @@ func (in *inspection) run(ctx context.Context) (schema.InspectResult, error) {
 	return why.result(in.RunID, ""), err
 }
 
-func matching(family schema.Family, conditions ...schema.Condition) query.Query {
-	return query.Query{Family: family, All: conditions, Capped: true}
+func (in *inspection) matching(family schema.Family, conditions ...schema.Condition) query.Query {
+	if in.confined {
+		conditions = append(conditions, query.Is(query.Origin, in.origin))
+	}
+	return query.Query{Family: family, All: conditions, Capped: in.capped}
 }
 
 // find returns every match, newest first. There are few, which Go sorts sooner than DuckDB sets up a sort.
@@ -67,6 +90,7 @@ func (in *inspection) find(ctx context.Context, q query.Query) ([]*schema.Record
 	for i, hit := range hits {
 		records[i] = new(schema.Record)
 		hit.Read(records[i])
+		in.origin = records[i].Origin
 	}
 	slices.SortFunc(records, func(a, b *schema.Record) int { return cmp.Compare(b.Sequence, a.Sequence) })
 	return records, err
@@ -81,7 +105,7 @@ func (in *inspection) prefetch(ctx context.Context, selector schema.Condition) e
 		parts, _ := in.engine.Candidates(ctx, in.view, q) // the query that needs them reports any error
 		return parts
 	}
-	parts := candidates(matching(schema.Executions, selector))
+	parts := candidates(in.matching(schema.Executions, selector))
 	if len(parts) > mostGuesses || len(parts) > 0 && in.engine.Holds(parts) {
 		return nil
 	}
@@ -89,10 +113,10 @@ func (in *inspection) prefetch(ctx context.Context, selector schema.Condition) e
 	for _, family := range []schema.Family{schema.Decisions, schema.Progress, schema.Activity} {
 		var guesses []*ledger.Part
 		if in.RunID != "" {
-			guesses = candidates(matching(family, selector))
+			guesses = candidates(in.matching(family, selector))
 		}
 		if len(guesses) == 0 {
-			guesses = slices.DeleteFunc(candidates(matching(family)), func(p *ledger.Part) bool {
+			guesses = slices.DeleteFunc(candidates(in.matching(family)), func(p *ledger.Part) bool {
 				return !slices.ContainsFunc(contexts, func(c *ledger.Part) bool { return c.Oldest <= p.Newest && p.Oldest <= c.Newest })
 			})
 		}
@@ -104,13 +128,13 @@ func (in *inspection) prefetch(ctx context.Context, selector schema.Condition) e
 }
 
 func (in *inspection) whyNoContext(ctx context.Context, run schema.Condition) (absence, error) {
-	decisions, err := in.find(ctx, matching(schema.Decisions, run))
+	decisions, err := in.find(ctx, in.matching(schema.Decisions, run))
 	if err != nil || slices.ContainsFunc(decisions, func(r *schema.Record) bool { return !r.Kind.IsLifecycle() }) {
 		return unlinkedDecisions, err
 	}
-	activity := matching(schema.Activity, run, query.NoMessage)
+	activity := in.matching(schema.Activity, run, query.NoMessage)
 	activity.Limit = 1
-	events, err := in.engine.Select(ctx, in.view, activity)
+	events, err := in.find(ctx, activity)
 	if len(events) > 0 {
 		return contextUnavailable, err
 	}
@@ -140,11 +164,9 @@ func (in *inspection) present(ctx context.Context, execution *schema.Record) (sc
 	run := query.Is(query.RunID, execution.RunID)
 	bound := query.Is(query.ContextID, execution.ContextID)
 	var evidence []*schema.Record
-	for _, q := range []query.Query{
-		{Family: schema.Decisions, Any: []schema.Condition{run, bound}, Capped: true},
-		matching(schema.Progress, bound, run),
-		matching(schema.Activity, bound, run),
-	} {
+	decisions := in.matching(schema.Decisions)
+	decisions.Any = []schema.Condition{run, bound}
+	for _, q := range []query.Query{decisions, in.matching(schema.Progress, bound, run), in.matching(schema.Activity, bound, run)} {
 		records, err := in.find(ctx, q)
 		if err != nil {
 			return schema.InspectResult{}, err

@@ -2,12 +2,14 @@ package inspect_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/query"
@@ -159,4 +161,74 @@ func TestEachFamilyHasItsOwnCap(t *testing.T) {
 		r.Message(x, schema.OutboundQueued, ""), r.Message(x, schema.OutboundPlatformStarted, ""))
 	assert.Equal(t, "execution_not_found", r.inspect(schema.InspectParams{ExecutionID: "hidden"}).Identity.ReasonCode)
 	assert.Equal(t, []string{admission, "operator_approval_allowed_once", "message_platform_started"}, reasons(r.inspect(schema.InspectParams{RunID: "run"})))
+}
+
+func in(origin string, records ...schema.Record) []schema.Record {
+	for i := range records {
+		records[i].Origin = origin
+	}
+	return records
+}
+
+func (r *rig) explain(p schema.ExplainParams) (schema.ExplainResult, error) {
+	r.t.Helper()
+	require.NoError(r.t, p.Normalize())
+	return inspect.Explain(r.t.Context(), r.engine, p)
+}
+
+func TestOriginsWithTheSameIDsAreNeverJoined(t *testing.T) {
+	r := newRig(t, schema.DefaultCaps)
+	x := r.Execution("run-1", "x", time.Minute)
+	r.Write(slices.Concat(
+		in("a", x, r.Decision(x, schema.KindApproval, "1", ""), r.Decision(x, schema.KindTask, "1", "running")),
+		in("b", x, r.Message(x, schema.OutboundQueued, ""), r.Decision(x, schema.KindTask, "1", schema.Failed)),
+		in("", x, r.Message(x, schema.OutboundFinished, ""), r.Decision(x, schema.KindFact, "1", "")),
+		in("events only", r.Event("run-1", 0)),
+	)...)
+	byRun, byExecution := schema.InspectParams{RunID: "run-1"}, schema.InspectParams{ExecutionID: "x"}
+	for origin, want := range map[string][]string{
+		"a": {admission, "operator_approval_allowed_once", "task_run_running"},
+		"b": {admission, "message_queued", "task_run_failed"},
+		"":  {admission, "message_delivered", "decision_fact_display_unverified"},
+
+		"events only": nil, "nobody": nil,
+	} {
+		for _, id := range []schema.InspectParams{byRun, byExecution} {
+			result, err := r.explain(schema.ExplainParams{InspectParams: id, Origin: origin, NoOrigin: origin == ""})
+			require.NoError(t, err)
+			assert.Equal(t, want, reasons(result.InspectResult), origin)
+
+			require.NoError(t, id.Normalize())
+			bound, err := inspect.Run(access.Bind(t.Context(), origin, "another"), r.engine, id)
+			require.NoError(t, err)
+			assert.Equal(t, result.InspectResult, bound)
+		}
+	}
+	for id, want := range map[schema.InspectParams][]string{byRun: {"", "a", "b", "events only"}, byExecution: {"", "a", "b"}} {
+		_, err := r.explain(schema.ExplainParams{InspectParams: id})
+		assert.Equal(t, &inspect.AmbiguousError{Origins: want}, err)
+		_, err = inspect.Run(access.Bind(t.Context(), "b", "a"), r.engine, id)
+		assert.ErrorContains(t, err, `["a" "b"]`)
+	}
+}
+
+func TestAnIDThatOneOriginHasTakesNothingFromAnother(t *testing.T) {
+	r := newRig(t, schema.DefaultCaps)
+	mine, theirs := r.Execution("run-1", "mine", 0), r.Execution("run-1", "theirs", 0)
+	stray := r.Decision(mine, schema.KindFact, "1", "")
+	r.Write(slices.Concat(in("a", mine), in("b", theirs, r.Decision(theirs, schema.KindApproval, "1", ""), stray))...)
+	result, err := r.explain(schema.ExplainParams{InspectParams: schema.InspectParams{ExecutionID: "mine"}})
+	require.NoError(t, err)
+	assert.Equal(t, "a", result.Origin)
+	assert.Equal(t, []string{admission}, reasons(result.InspectResult))
+}
+
+func TestTheCapCountsForEachOriginAndOnlyForOpenClaw(t *testing.T) {
+	r := newRig(t, schema.Caps{Activity: 1, Executions: 1, Progress: 1, Decisions: 1})
+	r.Write(slices.Concat(in("quiet", r.Execution("quiet", "1", 0)), in("busy", r.Execution("old", "1", 0), r.Execution("new", "2", 0)))...)
+	assert.Equal(t, "quiet", r.inspect(schema.InspectParams{ExecutionID: "1"}).Run.RunID)
+	assert.Equal(t, "run_not_found", r.inspect(schema.InspectParams{RunID: "old"}).Identity.ReasonCode)
+	result, err := r.explain(schema.ExplainParams{InspectParams: schema.InspectParams{RunID: "old"}})
+	require.NoError(t, err)
+	assert.Equal(t, schema.EvidencePresent, result.Identity.State)
 }

@@ -40,8 +40,8 @@ func storyOf(execution *schema.Record, evidence []*schema.Record) (*story, error
 		s.steps = append(s.steps, step{schema.StageCursor{Stage: stage, At: display.OccurredAt, Row: row}, tie, display})
 	}
 	type owner struct {
-		kind       schema.Kind
-		origin, id string
+		kind schema.Kind
+		id   string
 	}
 	owners := map[owner][]*schema.Record{}
 	for _, r := range evidence {
@@ -49,7 +49,7 @@ func storyOf(execution *schema.Record, evidence []*schema.Record) (*story, error
 		case r.Kind == schema.KindApproval && r.RunID == execution.RunID:
 			add('a', r.Sequence, r.DecisionID, approvalDisplay(execution, r))
 		case r.Kind.IsLifecycle() && r.ContextID == execution.ContextID:
-			key := owner{r.Kind, r.Origin, r.DecisionID}
+			key := owner{r.Kind, r.DecisionID}
 			owners[key] = append(owners[key], r)
 		case r.Kind == schema.KindFact && r.ContextID == execution.ContextID:
 			add('g', r.Sequence, r.DecisionID, factDisplay(r))

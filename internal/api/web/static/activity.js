@@ -15,7 +15,7 @@ export function activity(params, call) {
     const { events, nextCursor } = await call('audit.activity.search', { ...searchParams(filters), cursor, limit: pageSize });
     return h('section', { class: 'card', 'aria-label': 'Events' }, events.length
       ? [table(columns(filters), events, 'events'), pager(filters, events.length, cursor, nextCursor)]
-      : notice('No events match', 'Filters match exactly. Events past the retention or the activity cap are not listed, though the overview counts them.',
+      : notice('No events match', 'Filters match exactly. Events past the retention are not listed, though the overview counts them.',
         buttonLink('Clear the filters', href('activity'))));
   };
   return h('div', { class: 'stack' },
@@ -30,6 +30,9 @@ export function subject(event) {
   return { sort: 'Run' };
 }
 
+// originParams chooses an origin, or the records that have none.
+export const originParams = (origin) => (origin ? { origin } : { noOrigin: true });
+
 export const reasons = (event) => [event.errorCode, event.reasonCode, event.failureStage].filter(Boolean).join(' · ');
 
 function columns(filters) {
@@ -43,7 +46,7 @@ function columns(filters) {
     { name: 'Duration', class: 'number', cell: (event) => event.durationMs !== undefined && duration(event.durationMs) },
     { name: 'Agent', class: 'agent', cell: (event) => narrowing('agentId', event.agentId) },
     { name: 'Origin', class: 'origin', cell: (event) => narrowing('origin', event.origin) },
-    { name: 'Run', class: 'run', cell: ({ runId }) => runId && ident(runId, href('run', { runId })) },
+    { name: 'Run', class: 'run', cell: ({ runId, origin }) => runId && ident(runId, href('run', { runId, ...originParams(origin) })) },
   ];
 }
 

@@ -1,4 +1,4 @@
-// Shows the answer of audit.run.inspect.
+// Shows the answer of audit.run.explain.
 
 import { h } from './dom.js';
 import { toMillisecond, words } from './format.js';
@@ -8,7 +8,7 @@ import { href } from './route.js';
 const advice = (remediation = []) => remediation.map(({ text }) => text).join(' ');
 const codes = (list = []) => list.length > 0 && list.map((code) => ident(code));
 
-export function executionChoice(inspect, first, chosen, choose) {
+export function executionChoice(inspect, first, within, chosen, choose) {
   const { runId } = first.run;
   // A choice changes the address without loading the view again, so that the reader keeps their place.
   const select = (executionId) => (event) => {
@@ -20,7 +20,7 @@ export function executionChoice(inspect, first, chosen, choose) {
   };
   const page = ({ identity: { candidates = [] }, nextExecutionCursor: executionCursor }) => [
     h('div', { class: 'executions' }, candidates.map(({ executionId, createdAt }) =>
-      h('a', { href: href('run', { runId, executionId }), 'aria-current': executionId === chosen && 'true', onclick: select(executionId) },
+      h('a', { href: href('run', { runId, ...within, executionId }), 'aria-current': executionId === chosen && 'true', onclick: select(executionId) },
         ident(executionId), h('span', { class: 'soft' }, 'Began ', time(createdAt), ' UTC')))),
     executionCursor && more('Show more executions', () => inspect({ runId, executionCursor }).then(page)),
   ];
@@ -35,7 +35,7 @@ function party(who) {
   return described(who.principal.kind, who.principal.displayLabel, who.principal.principalRef);
 }
 
-export function identity({ identity: { context, reasonCode, remediation }, coverage }) {
+export function identity({ identity: { context, reasonCode, remediation }, coverage }, within) {
   if (!context) return card('Identity', words(reasonCode), notice('No identity to show', advice(remediation)));
   const { ingress, runtimeInstance, lineage } = context;
   return card('Identity', ['Coverage ', badge(coverage.state)], facts([
@@ -48,7 +48,7 @@ export function identity({ identity: { context, reasonCode, remediation }, cover
     ['Trust domain', ident(context.trustDomain.domainRef)],
     ['Grants', context.applicableGrants.length ? context.applicableGrants.map((grant) => described(grant.state, grant.grantRef)) : 'none'],
     ['Assurance', codes(context.assurance.map(({ kind, strength }) => `${kind}, ${strength}`))],
-    ['Parent run', lineage?.parentRunId && ident(lineage.parentRunId, href('run', { runId: lineage.parentRunId, executionId: lineage.parentExecutionId }))],
+    ['Parent run', lineage?.parentRunId && ident(lineage.parentRunId, href('run', { runId: lineage.parentRunId, ...within, executionId: lineage.parentExecutionId }))],
     ['Execution', ident(context.executionId)],
     ['Context', ident(context.contextId)],
     ['Missing evidence', codes(coverage.missingEvidence)],

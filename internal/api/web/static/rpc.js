@@ -8,7 +8,7 @@ export class Problem extends Error {
   }
 }
 
-const unknownToken = 'That token was not accepted. If the server made its own and has restarted since, use the new one.';
+const unknownToken = 'That token was not accepted. It may have expired. If the server made its own and has restarted since, use the new one.';
 const wrongScope = 'That token may record but not read. Enter a read token.';
 
 // caller returns call(method, params), which gives the payload or throws. It tells refused of a token that is no good.
@@ -33,7 +33,7 @@ export function caller(token, signal, refused) {
     if (ok) return payload;
     if (response.status === 401) throw refuse(unknownToken);
     if (error?.code === 'FORBIDDEN') throw refuse(wrongScope);
-    if (error?.code === 'INVALID_REQUEST') throw new Problem('The server refused this request', error.message);
+    if (error?.code === 'INVALID_REQUEST') throw Object.assign(new Problem('The server refused this request', error.message), { origins: error.details?.origins });
     if (error) throw new Problem(error.message, 'If this goes on, read the server’s log and run auditlake verify.', true);
     throw new Problem(`The answer, with status ${response.status}, was not from auditlake.`, 'Check the proxy or gateway in front of it.', true);
   };
