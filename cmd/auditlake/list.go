@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 
@@ -34,13 +35,13 @@ func newListCommand() *cobra.Command {
 				params.Limit = schema.MaxListLimit
 			}
 			out := bufio.NewWriter(command.OutOrStdout())
-			var printer pagePrinter = &tablePages{out: out, notes: command.ErrOrStderr()}
-			if asJSON {
-				printer = &jsonPages{encoder: jsontext.NewEncoder(out, jsontext.WithIndent("  "))}
-			}
 			method, err := from.choose(command.Context(), schema.MethodSearch, params.Method())
 			if err != nil {
 				return err
+			}
+			var printer pagePrinter = &jsonPages{encoder: jsontext.NewEncoder(out, jsontext.WithIndent("  "))}
+			if !asJSON {
+				printer = &tablePages{out: out, notes: command.ErrOrStderr(), recording: func() map[string]bool { return recordingOrigins(command.Context(), from) }}
 			}
 			for more := true; more; more = all && params.Cursor != "" {
 				answer, err := from.call(command.Context(), method, &params)
@@ -79,6 +80,25 @@ type pagePrinter interface {
 type tablePages struct {
 	out, notes io.Writer
 	events     int
+	recording  func() map[string]bool
+	// origins are those known to have records. They get a column, and withOrigin is set, once there are several.
+	origins    map[string]bool
+	withOrigin bool
+}
+
+// recordingOrigins lets a page that one gateway fills still say which. It knows of none if the source cannot tell, as an OpenClaw gateway cannot.
+func recordingOrigins(ctx context.Context, from *source) map[string]bool {
+	var known schema.OriginsResult
+	if answer, err := from.call(ctx, schema.MethodOrigins, &schema.OriginsParams{}); err == nil {
+		_ = json.Unmarshal(answer, &known) // the pages tell of their own origins
+	}
+	origins := map[string]bool{}
+	for _, o := range known.Origins {
+		if o.LastRecordAt != 0 {
+			origins[o.Origin] = true
+		}
+	}
+	return origins
 }
 
 func (p *tablePages) page(answer []byte) (string, error) {
@@ -86,16 +106,29 @@ func (p *tablePages) page(answer []byte) (string, error) {
 	if err := json.Unmarshal(answer, &page); err != nil {
 		return "", err
 	}
-	table := newColumns(p.out)
 	for _, e := range page.Events {
-		if p.events++; p.events == 1 {
-			table.row("TIME", "KIND", "DIRECTION", "CHANNEL", "STATUS", "AGENT", "RUN", "ACTION")
+		if p.origins == nil {
+			p.origins = p.recording()
+		}
+		p.origins[e.Origin] = true
+	}
+	table := newColumns(p.out)
+	row := func(time, origin string, rest ...string) {
+		if p.withOrigin {
+			rest = append([]string{origin}, rest...)
+		}
+		table.row(append([]string{time}, rest...)...)
+	}
+	for _, e := range page.Events {
+		if p.events++; p.events == 1 || p.withOrigin != (len(p.origins) > 1) {
+			p.withOrigin = len(p.origins) > 1
+			row("TIME", "ORIGIN", "KIND", "DIRECTION", "CHANNEL", "STATUS", "AGENT", "RUN", "ACTION")
 		}
 		action := string(e.Action)
 		if e.ToolName != "" {
 			action += ":" + e.ToolName
 		}
-		table.row(e.OccurredAt.String(), string(e.Kind), string(e.Direction), e.Channel, string(e.Status), e.AgentID, e.RunID, action)
+		row(e.OccurredAt.String(), e.Origin, string(e.Kind), string(e.Direction), e.Channel, string(e.Status), e.AgentID, e.RunID, action)
 	}
 	return page.NextCursor, table.Flush()
 }

@@ -306,5 +306,5 @@ func hostileIDs(b tab, folder string) {
 	}
 	query, err := url.ParseQuery(strings.TrimPrefix(b.address(), "#/activity?"))
 	require.NoError(b, err)
-	assert.Equal(b, url.Values{"agentId": {hostile}}, query)
+	assert.Equal(b, url.Values{"agentId": {hostile}, "origin": {markup}}, query)
 }

@@ -69,11 +69,11 @@ func TestRecipes(t *testing.T) {
 		},
 		"Tools that fail most":                         {"exec|2|1|50.0", "read|1|0|0.0"},
 		"Slowest tools":                                {"exec|2000|8000", "read|1000|1000"},
-		"Runs that never finished":                     {"NULL|bad|main|2027-01-02T09:00:00.000Z"},
-		"Runs that started more than once":             {"NULL|bad|2|failed"},
-		"The last tool of each failed run":             {"NULL|bad|run_failed|exec"},
+		"Runs that never finished":                     {"|bad|main|2027-01-02T09:00:00.000Z"},
+		"Runs that started more than once":             {"|bad|2|failed"},
+		"The last tool of each failed run":             {"|bad|run_failed|exec"},
 		"Delivery outcomes per channel":                {"slack|failed|1", "slack|sent|1"},
-		"Time from queueing to a run's first delivery": {"NULL|good|3000"},
+		"Time from queueing to a run's first delivery": {"|good|3000"},
 		"Denied approvals":                             {"exec|denied_by_reviewer|1"},
 		"Runs per month, past retention":               {"2026-12|1|0", "2027-01|1|1"},
 		"What was erased, and by whom":                 {"2027-01-02|operator|1"},
@@ -92,7 +92,7 @@ func TestRecipesKeepOriginsApart(t *testing.T) {
 	}
 	results := recipes(t, s)
 	assert.Empty(t, results["Runs that started more than once"])
-	assert.Equal(t, []string{"a|run-1|run_failed|tool-a", "b|run-1|run_failed|tool-b", "NULL|run-1|run_failed|tool-"}, results["The last tool of each failed run"])
-	assert.Equal(t, []string{"b|run-1|3000", "a|run-1|2000", "NULL|run-1|1000"}, results["Time from queueing to a run's first delivery"])
-	assert.Equal(t, []string{"NULL|20000", "a|19000", "b|18000"}, ask(t, s, "SELECT origin, duration_ms FROM runs ORDER BY started_at"))
+	assert.Equal(t, []string{"a|run-1|run_failed|tool-a", "b|run-1|run_failed|tool-b", "|run-1|run_failed|tool-"}, results["The last tool of each failed run"])
+	assert.Equal(t, []string{"b|run-1|3000", "a|run-1|2000", "|run-1|1000"}, results["Time from queueing to a run's first delivery"])
+	assert.Equal(t, []string{"|20000", "a|19000", "b|18000"}, ask(t, s, "SELECT origin, duration_ms FROM runs ORDER BY started_at"))
 }
