@@ -30,7 +30,39 @@ func (w *Writer) Recall(ctx context.Context, q relay.Query) (relay.State, error)
 	q.Origin = w.originOf(ctx, q.Origin)
 	state, err := w.destination.recall(ctx, q)
 	state.KeyID = cmp.Or(state.KeyID, w.keys.Load().id) // a server's own key is the one for a ledger that has none yet
+	if err == nil && w.keeper != nil && len(q.Sample) > 0 {
+		state.Foreign, err = w.isForeign(ctx, q)
+	}
 	return state, err
+}
+
+// isForeign passes over records with short ids, which two gateways may well share, and by which one could guess at another's.
+func (w *Writer) isForeign(ctx context.Context, q relay.Query) (bool, error) {
+	if len(q.Sample) > relay.MaxSample {
+		return false, &schema.FieldError{Field: "sample", Problem: fmt.Sprintf("has more than %d entries", relay.MaxSample)}
+	}
+	var sample []Mirrored
+	for _, text := range q.Sample {
+		r, invalid := relay.ParseRecord(text)
+		if r.Origin = ""; invalid != nil {
+			return false, invalid
+		} else if relay.IsRandomID(cmp.Or(r.EventID, r.DecisionID)) {
+			sample = append(sample, Mirrored(r))
+		}
+	}
+	now := w.config.Now()
+	return w.keeper.HasElsewhere(ctx, q.Origin, func(origin string) (records []schema.Record) {
+		if origin != q.Origin && !relay.IsFollowed(w.keeper.Latest(), origin) {
+			return nil
+		}
+		for _, in := range sample {
+			if e, err := w.prepare(in, origin, now); err == nil { // the origin has no part in whether it is valid
+				e.Trim()
+				records = append(records, e.Record)
+			}
+		}
+		return records
+	})
 }
 
 // Relay answers audit.writer.commit. It is for auditlake's own server, and trusts nothing in the call.

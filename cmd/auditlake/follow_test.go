@@ -88,19 +88,10 @@ func TestFollowServesMetricsUntilItIsStopped(t *testing.T) {
 
 func TestFollowByURLNeedsOnlyAToken(t *testing.T) {
 	db, args := gatewayWithOneEvent(t)
-	address := storetest.FreeAddress(t)
 	t.Setenv("AUDITLAKE_WRITE_TOKEN", "a-write-token-for-tests")
-	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan int, 1)
-	go func() {
-		ended <- run(ctx, []string{"serve", "--store", args[1], "--listen", address}, nil, io.Discard, io.Discard)
-	}()
-	defer func() {
-		stop()
-		require.Zero(t, <-ended)
-	}()
+	url := serveStore(t, args[1])
 	once := func(more ...string) (int, string, string) {
-		return runFollow(t.Context(), append([]string{"--url", "http://" + address, "--sqlite", db.Path, "--once"}, more...)...)
+		return runFollow(t.Context(), append([]string{"--url", url, "--sqlite", db.Path, "--once"}, more...)...)
 	}
 	code, out, diagnostics := once()
 	require.Zero(t, code, diagnostics)
@@ -112,9 +103,15 @@ func TestFollowByURLNeedsOnlyAToken(t *testing.T) {
 	require.Contains(t, diagnostics, "--renamed")
 	_, out, _ = once("--origin", "east", "--renamed")
 	require.Equal(t, "0 stored, 0 duplicate, 0 expired\n", out)
-	db.Exec("UPDATE audit_events SET sequence = 7") // so that the table is read again
+	db.Event("next", schema.RunStarted, schema.Started)
 	_, out, _ = once("--origin", "east")
-	require.True(t, strings.HasPrefix(out, "0 stored, 0 duplicate"), "an erased record came back: %s", out)
+	require.Equal(t, "1 stored, 0 duplicate, 0 expired\n", out)
+	db.Exec("DELETE FROM audit_events WHERE run_id = 'next'") // so that the table is read again
+	_, out, _ = once("--origin", "east")
+	require.Equal(t, "0 stored, 0 duplicate, 0 expired\n", out)
+	db.Exec("UPDATE audit_events SET sequence = 7")
+	once("--origin", "east")
+	require.Empty(t, listed(t, "--store", args[1], "--run", "run").Events, "an erased record came back")
 
 	code, _, diagnostics = once("--write-token", "another")
 	require.Equal(t, 1, code)

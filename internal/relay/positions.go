@@ -14,8 +14,8 @@ const (
 	// SQLite and Gateway hold a follower's marks, with commas between: a table's name, a space, and a row.
 	SQLite  = "sqlite"
 	Gateway = "gateway"
-	// Since holds the time from which a follower mirrors under a new origin.
-	Since = "auditlake.since"
+	// Handover holds which rows of a follower's source belong to earlier origins.
+	Handover = "auditlake.handover"
 	// LeasePrefix, with the id of a writer that queues records, holds the time by which that will be heard from again.
 	LeasePrefix = "auditlake.writer."
 )
@@ -28,6 +28,11 @@ func Digest(texts ...string) string {
 
 // PositionKey returns the name under which the ledger keeps an origin's position.
 func PositionKey(origin, name string) string { return name + ":" + Digest(origin) }
+
+// IsFollowed reports whether a follower has mirrored a gateway under an origin.
+func IsFollowed(v *ledger.View, origin string) bool {
+	return v.Positions[PositionKey(origin, SQLite)] != "" || v.Positions[PositionKey(origin, Gateway)] != ""
+}
 
 // PositionsOf returns those of an origin, by name, from positions by [PositionKey].
 func PositionsOf(all map[string]string, origin string) map[string]string {

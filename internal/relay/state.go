@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -17,10 +19,18 @@ type Query struct {
 	Origin string `json:"origin,omitzero"`
 	// Traces asks for [State.Traces].
 	Traces bool `json:"traces,omitzero"`
+	// Sample asks for [State.Foreign]. Its records are as [AppendRecord] writes them.
+	Sample []jsontext.Value `json:"sample,omitempty"`
 	// Owners asks for [State.Owners], from the key after After on.
 	Owners bool   `json:"owners,omitzero"`
 	After  string `json:"after,omitzero"`
 }
+
+// MaxSample bounds the records of [Query.Sample].
+const MaxSample = 100
+
+// IsRandomID reports whether an id is long enough to be taken for one that no other gateway has.
+func IsRandomID(id string) bool { return len(id) >= 20 }
 
 // State is what a writer or a follower needs to know of the ledger. It holds no record, and no id in clear.
 type State struct {
@@ -39,6 +49,10 @@ type State struct {
 	// origin stands. Only who has the same row, and so the same source, learns anything from it.
 	Traces []string `json:"traces,omitempty"`
 	Salt   string   `json:"salt,omitzero"`
+	// Upgraded says that the ledger was once of format 1.
+	Upgraded bool `json:"upgraded,omitzero"`
+	// Foreign says that a follower of another origin has mirrored a record of the sample, and this origin has not.
+	Foreign bool `json:"foreign,omitzero"`
 
 	// Owners is sorted by key, and More says that others follow. Damage is about a file that was passed over.
 	Owners []Owner `json:"owners,omitempty"`
@@ -81,7 +95,7 @@ func Recall(ctx context.Context, l *ledger.Ledger, q Query) (State, error) {
 }
 
 func (s *State) trace(v *ledger.View) {
-	s.Salt = rand.Text()
+	s.Salt, s.Upgraded = rand.Text(), v.Format1Sequence() > 0
 	for key, marks := range v.Positions {
 		if name, _, _ := strings.Cut(key, ":"); (name == SQLite || name == Gateway) && key != PositionKey(s.Origin, name) {
 			for mark := range strings.SplitSeq(marks, ",") {

@@ -18,6 +18,14 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprintf("%s %d", p.table, p.row) }
 
+// source names the table behind a place. Both of the gateway's methods list its events, under their row numbers.
+func (p place) source() string {
+	if p.table == schema.MethodList || p.table == schema.MethodLegacyList {
+		return events.name
+	}
+	return p.table
+}
+
 // batch is what became of the rows up to a position.
 type batch struct {
 	// records holds a [*writer.Mirrored] for each of places.

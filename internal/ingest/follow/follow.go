@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -68,10 +67,11 @@ type Follower struct {
 	writer atomic.Pointer[writer.Writer]
 	// resumed is set once the place to resume from is known.
 	resumed atomic.Bool
-	// start is what the ledger said then. Its traces are cleared once the source has been held against them.
+	// start is what the ledger said then.
 	start relay.State
-	// since is the time up to which the source's rows belong to an earlier origin.
-	since schema.Millis
+	// checked is set once the source is known to be no other origin's. A pending handover takes effect after a complete pass.
+	checked           bool
+	handover, pending handover
 	// cutoff is the time of the oldest record that the ledger kept at cutoffAt.
 	cutoff   schema.Millis
 	cutoffAt time.Time
@@ -172,8 +172,7 @@ func (f *Follower) session(ctx context.Context, work func() error) (err error) {
 	if f.start, err = f.recall(ctx, relay.Query{Traces: true}); err != nil {
 		return err
 	}
-	since, _ := strconv.ParseInt(f.start.Positions[relay.Since], 10, 64) // most origins have none
-	f.marks, f.since = parseMarks(f.start.Positions[f.source.kind()]), schema.Millis(since)
+	f.marks, f.handover = parseMarks(f.start.Positions[f.source.kind()]), parseHandover(f.start.Positions[relay.Handover])
 	f.position = f.marks.String()
 	f.resumed.Store(true)
 	return work()

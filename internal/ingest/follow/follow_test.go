@@ -24,7 +24,7 @@ func TestAnIdleFollowerWritesNothing(t *testing.T) {
 	db := r.database()
 	x := addRun(db, "run")
 	db.Ask(x)
-	db.Resolve(db.Ask(x), "expired") // read at every pass, as the one before it is pending
+	db.Resolve(db.Ask(x), "expired")  // read at every pass, as the one before it is pending
 	f, stop := r.run(r.open(db.Path)) // its first commit promises signs of life
 	r.eventually("a first pass", func() bool { return f.Stats().Stored > recordsPerRun })
 	stop()

@@ -37,8 +37,8 @@ type gateway struct {
 	// ignoresCursors makes it a broken gateway, and down one that drops every connection.
 	ignoresCursors, down bool
 	// edits turns the JSON of a page into that of a newer gateway.
-	edits *strings.Replacer
-	calls int
+	edits          *strings.Replacer
+	calls, dropped int
 }
 
 func newGateway(r *rig) *gateway {
@@ -74,6 +74,7 @@ func (g *gateway) answer(frame []byte) []byte {
 		Params schema.LegacyListParams `json:"params"`
 	}
 	if json.Unmarshal(frame, &request) != nil || g.down {
+		g.dropped++
 		return nil
 	}
 	if refusal, refused := g.refusals[request.Method]; refused {
@@ -209,9 +210,12 @@ func TestOutagesOfAGatewayAndOfItsStoreAreWaitedOut(t *testing.T) {
 	g.change(func() { g.refusals[schema.MethodList] = `{"code":"UNAVAILABLE","message":"stopping"}` })
 	g.awaitLog("waiting for the source")
 	g.change(func() { g.down = true })
+	g.eventually("a dropped connection", func() (dropped bool) {
+		g.change(func() { dropped = g.dropped > 0 })
+		return dropped
+	})
 	g.failure.Store(&errDown)
 	want = append(want, g.add(2, schema.KindAgentRun)...)
-	time.Sleep(200 * time.Millisecond) // most often enough for the connection to drop
 	g.change(func() { g.down, g.refusals = false, nil })
 	g.awaitLog("waiting for the store")
 	g.failure.Store(nil)

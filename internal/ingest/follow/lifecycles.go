@@ -50,10 +50,12 @@ type owners struct {
 
 // read adds a record for each owner whose state in the source differs from the ledger's newest record of it.
 func (o *owners) read(ctx context.Context, p *pass, c *connection) error {
-	if !c.has(ownerBindings) || p.survey != nil {
+	if !c.has(ownerBindings) {
 		return nil
 	}
-	if o.known == nil || p.cutoff < o.cutoff {
+	if p.survey != nil {
+		o = &owners{known: map[string]relay.Owner{}} // to which every owner is new
+	} else if o.known == nil || p.cutoff < o.cutoff {
 		if err := o.recall(ctx, p); err != nil {
 			return err
 		}
@@ -114,7 +116,7 @@ func (o *owners) compare(ctx context.Context, p *pass, t *table, r *row) error {
 	switch last, seen := o.known[now.Key]; {
 	case !seen:
 		// The record lasts as long as its context, however old the owner is, and does not come back once that has expired.
-		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff || r.OccurredAt <= p.since {
+		if r.OccurredAt = max(r.OccurredAt, r.StartedAt); r.OccurredAt < p.cutoff && p.survey == nil || p.handover.covers(place{t.name, r.rowid}, &r.Record) {
 			return nil
 		}
 	case last.State == now.State:

@@ -25,7 +25,7 @@ type pass struct {
 	*Follower
 	// cutoff is the time of the oldest record that the ledger keeps.
 	cutoff schema.Millis
-	// survey is set in a pass that stores nothing, and only looks for the traces of other origins.
+	// survey is set in a pass that stores nothing.
 	survey *survey
 	// again is set while the whole source is read again.
 	again   bool
@@ -37,8 +37,12 @@ type pass struct {
 
 // mirror makes one pass, and returns once all that was read is stored. That holds for the rows before an error, too.
 func (f *Follower) mirror(ctx context.Context) error {
-	if err := f.checkOrigin(ctx); err != nil {
-		return err
+	if !f.checked {
+		var err error
+		if f.pending, err = f.checkOrigin(ctx); err != nil {
+			return err
+		}
+		f.checked = true
 	}
 	expired := f.report.Expired
 	p := &pass{Follower: f}
@@ -52,7 +56,13 @@ func (f *Follower) mirror(ctx context.Context) error {
 		})
 	}
 	f.report.Expired += p.expired
-	return cmp.Or(storeErr, readErr)
+	err := cmp.Or(storeErr, readErr)
+	if err == nil && f.pending != nil {
+		if _, err = f.append(ctx, []writer.Input{f.pending.position()}); err == nil {
+			f.handover, f.pending = f.pending, nil
+		}
+	}
+	return err
 }
 
 // run looks up the ledger's cutoff, and then commits what fill adds.
@@ -98,10 +108,13 @@ func (f *Follower) isFuture(at schema.Millis) bool { return at > f.now().Add(led
 // add takes over a record, or makes a gap of it if reading it gave an error.
 // The caller must hold no transaction, since add can wait for the store.
 func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr error) error {
-	if r.OccurredAt > 0 && r.OccurredAt <= p.since {
+	if p.handover.covers(from, r) {
 		return nil
-	} else if p.survey != nil {
-		p.survey.see(from, r)
+	}
+	r.Complete()
+	keepKnownFields(r)
+	if p.survey != nil {
+		p.survey.see(p, from, r)
 		return nil
 	}
 	if len(p.filling.records)+len(p.filling.gaps) >= batchRecords || p.filling.contextBytes >= batchContextBytes {
@@ -110,8 +123,6 @@ func (p *pass) add(ctx context.Context, from place, r *schema.Record, readErr er
 		}
 	}
 	r.Origin = p.start.Origin
-	r.Complete()
-	keepKnownFields(r)
 	switch {
 	case r.OccurredAt > 0 && r.OccurredAt < p.cutoff:
 		p.expired++

@@ -1,14 +1,13 @@
 package follow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/internal/retry"
@@ -20,70 +19,82 @@ import (
 // origins are never duplicates, so reading it again would double them, and bring erased ones back.
 var ErrRenamed = retry.Permanent(errors.New("this gateway has been mirrored into the ledger under another origin, or under none, " +
 	"and a new one would store its records again, erased ones too: keep that origin; or to rename it, " +
-	"stop the gateway, run follow --once with the old origin, and then start follow with the new one and --renamed"))
+	"run follow --once with the old origin, and then start follow with the new one and --renamed"))
 
-// randomID is the length from which an id is taken to be one that no other gateway has.
-const randomID = 20
+// handover holds, for each table of the source, the bound of the rows that belong to earlier origins.
+type handover map[string]bound
 
-// survey looks among the rows that a follower is about to store for those at which a follower of another origin stands.
-type survey struct {
-	salt   string
-	traces map[string]bool
-	// beyond holds, for each table that has such a row, how many follow it.
-	beyond map[string]int64
+// bound is the highest number and the latest time of some rows. A newer row is past one of them:
+// its time if numbers are reused or the database is replaced, and its number if it is late or a clock is wrong.
+type bound struct {
+	Row int64         `json:"row"`
+	At  schema.Millis `json:"at"`
 }
 
-func (s *survey) see(from place, r *schema.Record) {
-	if id := cmp.Or(r.EventID, r.DecisionID); len(id) >= randomID && s.traces[relay.Digest(s.salt, markOf(from.row, id).String())] {
-		s.beyond[from.table] = 0
-	} else if _, found := s.beyond[from.table]; found {
-		s.beyond[from.table]++
+func (h handover) covers(from place, r *schema.Record) bool {
+	b, bounded := h[from.source()]
+	return bounded && from.row <= b.Row && r.OccurredAt <= b.At
+}
+
+// with also covers the rows of a survey.
+func (h handover) with(s *survey) handover {
+	wider := handover{}
+	maps.Copy(wider, h)
+	for table, t := range s.tables {
+		wider[table] = bound{max(h[table].Row, t.Row), max(h[table].At, t.At)}
 	}
+	return wider
+}
+
+func (h handover) position() writer.Position {
+	text, _ := json.Marshal(h, json.Deterministic(true)) // it holds only names and numbers
+	return writer.Position{Name: relay.Handover, Value: string(text)}
+}
+
+// parseHandover returns nil if there is none. The survey finds the rows of one that cannot be read.
+func parseHandover(text string) (h handover) {
+	_ = json.Unmarshal([]byte(text), &h)
+	return h
 }
 
 // checkOrigin surveys the source before the first pass, if the ledger has followers of other origins.
-func (f *Follower) checkOrigin(ctx context.Context) error {
+// It returns the handover to store once that pass is complete, if any.
+func (f *Follower) checkOrigin(ctx context.Context) (handover, error) {
 	if len(f.start.Traces) == 0 {
-		return nil
+		return nil, nil
 	}
-	s := &survey{f.start.Salt, map[string]bool{}, map[string]int64{}}
-	for _, trace := range f.start.Traces {
-		s.traces[trace] = true
-	}
-	dry := &Follower{marks: maps.Clone(f.marks), since: f.since, log: slog.New(slog.DiscardHandler)}
-	err := f.source.read(ctx, &pass{Follower: dry, survey: s})
+	s, err := f.surveyFrom(ctx, maps.Clone(f.marks))
 	switch {
-	case len(s.beyond) == 0 && (err == nil || retry.IsPermanent(err)): // the pass meets that fault too, and stores what it can
-	case err != nil && (len(s.beyond) == 0 || f.Renamed):
-		return err
-	case !f.Renamed:
-		return ErrRenamed
-	default:
-		if err := f.rename(ctx, s, dry.marks); err != nil {
-			return err
-		}
+	case s.foreign && !f.Renamed:
+		return nil, ErrRenamed
+	case err != nil:
+		return nil, err
+	case s.foreign:
+		return nil, f.rename(ctx, s)
+	case !f.start.Upgraded || f.handover != nil || len(f.marks) == 0:
+		return nil, nil
 	}
-	f.start.Traces = nil
-	return nil
+	// Format 1 let an origin change, and took the earlier one's events for duplicates. They are none now, if a table is read again.
+	if s, err = f.surveyFrom(ctx, marks{}); s.foreign {
+		return f.handover.with(s), err
+	}
+	return handover{}, err
 }
 
-// rename leaves all that the source holds now to the earlier origin. Rows that this had not reached are a gap.
-func (f *Follower) rename(ctx context.Context, s *survey, end marks) error {
-	since := f.now()
-	inputs := []writer.Input{
-		writer.Position{Name: relay.Since, Value: strconv.FormatInt(int64(since), 10)},
-		writer.Position{Name: f.source.kind(), Value: end.String()},
-	}
-	for _, table := range slices.Sorted(maps.Keys(s.beyond)) {
-		if rows := s.beyond[table]; rows > 0 {
-			f.log.Warn("rows that the earlier origin had not reached are not mirrored", "table", table, "rows", rows)
-			inputs = append(inputs, writer.Gap{ID: fmt.Sprint(causeRenamed, table, end[table]), Place: table, Cause: causeRenamed, Rows: rows})
+// rename leaves all that the source holds now to the earlier origin. What that will never have is a gap.
+func (f *Follower) rename(ctx context.Context, s *survey) error {
+	h := f.handover.with(s)
+	inputs := []writer.Input{h.position(), writer.Position{Name: f.source.kind(), Value: s.end.String()}}
+	for _, table := range slices.Sorted(maps.Keys(s.tables)) {
+		if t := s.tables[table]; t.unreached > 0 {
+			f.log.Warn("rows that the earlier origin had not reached, or not seen end, are not mirrored", "table", table, "atMost", t.unreached)
+			inputs = append(inputs, writer.Gap{ID: fmt.Sprint(causeRenamed, table, t.bound), Place: table, Cause: causeRenamed, Rows: t.unreached})
 		}
 	}
 	result, err := f.append(ctx, inputs)
 	if err == nil {
 		f.report.Gaps += result.Stored
-		f.marks, f.position, f.since = end, end.String(), since
+		f.marks, f.position, f.handover = s.end, s.end.String(), h
 	}
 	return err
 }
