@@ -29,11 +29,17 @@ func (w *Writer) adoptLedgerKey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.adoptKey(state.KeyID)
+	if state.KeyID == "" {
+		return w.adoptKey("", pseudonym.File.LoadOrCreate)
+	}
+	return w.adoptKey(state.KeyID, pseudonym.File.LoadFinal)
 }
 
-func (w *Writer) adoptKey(ledgerKey string) error {
-	found, err := loadKeys(&w.config, ledgerKey)
+// keyReader gets the keys from a key file.
+type keyReader = func(pseudonym.File) (pseudonym.Ring, error)
+
+func (w *Writer) adoptKey(ledgerKey string, read keyReader) error {
+	found, err := loadKeys(&w.config, ledgerKey, read)
 	if err != nil {
 		return retry.Permanent(err)
 	}
@@ -43,15 +49,13 @@ func (w *Writer) adoptKey(ledgerKey string) error {
 	return nil
 }
 
-// loadKeys finds the key that the ledger names. It makes one only if the ledger names none,
-// and never for an endpoint, whose other writers could not have it.
-func loadKeys(config *Config, ledgerKey string) (*keys, error) {
+// loadKeys finds the key that the ledger names. It makes none for an endpoint, whose other writers could not have it.
+func loadKeys(config *Config, ledgerKey string, read keyReader) (*keys, error) {
 	if !config.needsKey() {
 		return &keys{id: ledgerKey}, nil
 	}
-	read := pseudonym.File.Load
-	if ledgerKey == "" && config.URL == "" {
-		read = pseudonym.File.LoadOrCreate
+	if config.URL != "" {
+		read = pseudonym.File.Load
 	}
 	ring, err := pseudonym.Find(config.Key, config.Store, config.KeyFile, read)
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/api/client"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/internal/retry"
 )
 
@@ -23,7 +24,7 @@ const openWait = 3 * time.Second
 // the endpoint is down, and the writer keeps trying. A refused token or credential is an error.
 //
 // If the settings need pseudonyms, Open loads the key, or makes one for a store
-// that is not known to have one. A writer that lacks the ledger's key still opens: it logs
+// that has none. A writer that lacks the ledger's key still opens: it logs
 // that, rejects messages and identities with [ErrWrongKey], and stores the rest.
 func Open(ctx context.Context, config Config) (*Writer, error) {
 	w, err := newWriter(ctx, config)
@@ -81,7 +82,7 @@ func (w *Writer) reach(ctx context.Context) error {
 	if err := w.connect(brief); err == nil || isMistake(err) || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
-	return w.adoptKey("")
+	return w.adoptKey("", pseudonym.File.LoadOrPropose)
 }
 
 // isMistake tells an error in the configuration from an outage.

@@ -203,6 +203,39 @@ func TestAGatewayStartsWhileTheStoreIsDown(t *testing.T) {
 	})
 }
 
+func TestAKeyMadeDuringAnOutageIsKeptOnlyIfTheLedgerHasNone(t *testing.T) {
+	for _, ledgerHasKey := range []bool{false, true} {
+		simulate(t, func(r *rig) {
+			if ledgerHasKey {
+				r.append(r.open(withKey(pseudonym.Generate())), message("elsewhere"))
+			}
+			config := everything
+			config.Spool = r.TempDir()
+			r.down.Store(true)
+			first := r.open(config)
+			require.NoError(r, first.Record(message("1")))
+			require.Error(r, first.Close(within(r, time.Second)))
+			second := r.open(config)
+			require.NoError(r, second.Record(message("2")))
+			assert.NoFileExists(r, r.keyFile)
+
+			r.down.Store(false)
+			require.NoError(r, second.Close(r.Context()))
+			files, _ := filepath.Glob(r.keyFile + "*")
+			if ledgerHasKey {
+				assert.Empty(r, files)
+				assert.EqualValues(r, 2, r.view().Origins[""].Dropped.Count)
+				return
+			}
+			assert.Equal(r, []string{r.keyFile}, files)
+			ring, err := pseudonym.File(r.keyFile).Load()
+			require.NoError(r, err)
+			assert.Equal(r, ring[0].ID(), r.view().KeyID)
+			assert.Len(r, r.stored(schema.Activity), 2)
+		})
+	}
+}
+
 func TestOpenTellsAnOutageFromAMistake(t *testing.T) {
 	simulate(t, func(r *rig) {
 		open := func(auxiliary bool, fault func(context.Context) error) error {

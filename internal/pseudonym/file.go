@@ -89,18 +89,42 @@ func (f File) Load() (Ring, error) {
 	return ring, fileError("read", err)
 }
 
-// LoadOrCreate reads the file, first making it with one new key if there is none.
+// LoadOrCreate reads the file, first making it with the provisional key or a new one if there is none.
 // Processes that race get the same key.
 func (f File) LoadOrCreate() (Ring, error) {
+	if _, err := f.Load(); errors.Is(err, fs.ErrNotExist) {
+		ring, err := f.provisional().Load()
+		if err != nil {
+			ring = Ring{Generate()}
+		}
+		// A hard link, unlike a rename, fails when its name is taken.
+		if err := f.write(ring, os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, fileError("create", err)
+		}
+	}
+	return f.LoadFinal()
+}
+
+// LoadOrPropose is for a writer that cannot yet ask its ledger whether that has a key. If there is no file, it
+// returns a provisional key. That is kept beside the file, where nobody takes it for the ledger's, and outlasts a restart.
+func (f File) LoadOrPropose() (Ring, error) {
 	if ring, err := f.Load(); !errors.Is(err, fs.ErrNotExist) {
 		return ring, err
 	}
-	// A hard link, unlike a rename, fails when its name is taken.
-	if err := f.write(Ring{Generate()}, os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, fileError("create", err)
+	proposed, proposeErr := f.provisional().LoadOrCreate()
+	if ring, err := f.Load(); !errors.Is(err, fs.ErrNotExist) { // another process has made it meanwhile
+		return ring, err
 	}
+	return proposed, proposeErr
+}
+
+// LoadFinal reads the file once the ledger has been asked, and removes any provisional key.
+func (f File) LoadFinal() (Ring, error) {
+	_ = os.Remove(string(f.provisional())) // there seldom is one, and one that stays is not used
 	return f.Load()
 }
+
+func (f File) provisional() File { return f + ".provisional" }
 
 // Rotate puts a new key first in the file, and returns the keys. Writers go on with the key that the ledger names.
 func (f File) Rotate() (Ring, error) {
