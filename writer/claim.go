@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,7 +21,7 @@ import (
 // claim is the local files by which a writer's successor learns how it ended:
 //
 //	ID.lock       is locked for as long as the process lives
-//	ID.state      holds the count of drops that the ledger lacks, or unspooled if queued records are only in memory
+//	ID.state      holds the count of drops that the ledger lacks, or unspooled if queued records are only in memory; then the boot id
 //	ID.N.records  with a spool, holds queued records from the Nth on, one a line after the id of its key
 //
 // The queue's lock guards a writer's own claim.
@@ -34,6 +33,8 @@ type claim struct {
 
 	lock  *flock.Flock
 	state *os.File
+	// boot is the id of the boot whose memory may hold writes that the disk lacks, or synced.
+	boot string
 	// begun is set by the first attempt to make the files.
 	begun bool
 
@@ -53,7 +54,7 @@ const (
 
 // newClaim makes no file. Without a spool, writers find each other's claims by their ledger and origin.
 func newClaim(config *Config) *claim {
-	c := &claim{folder: config.Spool, id: rand.Text(), spools: config.Spool != "", log: config.Logger}
+	c := &claim{folder: config.Spool, id: rand.Text(), spools: config.Spool != "", log: config.Logger, boot: bootID()}
 	location := config.Store + config.URL
 	if c.spools || location == "" {
 		return c
@@ -155,7 +156,7 @@ func (c *claim) note(drops int64) {
 
 func (c *claim) write(state int64) {
 	if c.state != nil {
-		_, _ = c.state.WriteAt(fmt.Appendf(nil, "%20d\n", state), 0) // a state that cannot be read counts as unspooled
+		_, _ = c.state.WriteAt(fmt.Appendf(nil, "%20d %-36s\n", state, c.boot), 0) // a state that cannot be read counts as unspooled
 	}
 }
 
@@ -203,12 +204,9 @@ func (c *claim) predecessors() (ended []*claim) {
 	return ended
 }
 
-// drops returns the state of a predecessor.
-func (c *claim) drops() int64 {
+// read returns a predecessor's count of drops, and whether it may have lost more than those.
+func (c *claim) read() (drops int64, lossy bool) {
 	text, _ := os.ReadFile(c.path(stateSuffix))
-	drops, err := strconv.ParseInt(string(bytes.TrimSpace(text)), 10, 64)
-	if err != nil {
-		return unspooled
-	}
-	return drops
+	_, err := fmt.Sscan(string(text), &drops, &c.boot)
+	return max(drops, 0), err != nil || drops == unspooled || c.boot != synced && c.boot != bootID()
 }

@@ -80,8 +80,8 @@ type Config struct {
 
 	// QueueSize is [DefaultQueueSize] by default. The queue takes memory only for the records in it.
 	QueueSize int
-	// Spool is a folder in which queued records, once redacted, outlive the process: the next
-	// writer that opens with it stores them. Writers of one ledger may share it.
+	// Spool is a folder in which queued records, once redacted, outlive the process, and a second later a power
+	// cut too: the next writer that opens with it stores them. Writers of one ledger may share it.
 	Spool string
 
 	// SignInterval is [DefaultSignInterval] by default.

@@ -32,7 +32,7 @@ func (w *Writer) adoptLedgerKey(ctx context.Context) error {
 	if state.KeyID == "" {
 		return w.adoptKey("", pseudonym.File.LoadOrCreate)
 	}
-	return w.adoptKey(state.KeyID, pseudonym.File.LoadFinal)
+	return w.adoptKey(state.KeyID, func(f pseudonym.File) (pseudonym.Ring, error) { return f.LoadFinal(state.KeyID) })
 }
 
 // keyReader gets the keys from a key file.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -126,7 +127,9 @@ func TestASpooledQueueSurvivesKillsDuringAnOutage(t *testing.T) {
 	for i, record := range records {
 		require.Equal(t, strconv.Itoa(i), record.RunID)
 	}
-	assert.Equal(t, []string{"admin.records.dropped  4"}, p.notices())
+	if runtime.GOOS == "linux" { // elsewhere a kill looks like a power cut
+		assert.Equal(t, []string{"admin.records.dropped  4"}, p.notices())
+	}
 	left, err := os.ReadDir(spool)
 	require.NoError(t, err)
 	assert.Empty(t, left)

@@ -38,6 +38,10 @@ type queue struct {
 	// arrived tells the committer of work, and hurry of work that should not linger.
 	arrived, hurry chan struct{}
 
+	// syncing is held during a sync of the spool, and guards syncFailed.
+	syncing    sync.Mutex
+	syncFailed bool
+
 	mu       sync.Mutex
 	recorded []*entry
 	// settled is how many entries have left recorded.
@@ -50,6 +54,7 @@ type queue struct {
 	failure   error
 	committed bool
 	closed    bool
+	nextSync  *time.Timer
 }
 
 func newQueue(limit int, claim *claim) *queue {
@@ -85,12 +90,14 @@ func (q *queue) drop(n int64) {
 	q.stats.Dropped += n
 	if q.drops += n; q.claim.spools {
 		q.claim.note(q.drops)
+		q.syncSoon()
 	}
 }
 
 func (q *queue) add(e *entry, line []byte) {
 	q.accept(1)
 	q.claim.add(line)
+	q.syncSoon()
 	q.recorded = append(q.recorded, e)
 	if len(q.recorded) == 1 {
 		signal(q.arrived)
@@ -238,13 +245,22 @@ func (q *queue) abandon(cause error, leased bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.dismiss(ErrClosed, func(*request) bool { return true })
+	if q.nextSync != nil {
+		q.nextSync.Stop()
+	}
 	left := int64(len(q.recorded))
+	keep := leased || q.drops+left > 0
 	if q.recorded = nil; !q.claim.spools {
 		q.stats.Pending -= left
 		q.stats.Dropped += left
+		q.claim.boot = synced // there is only the count, and a state that loses it says unspooled
 		q.claim.write(q.drops + left)
+	} else if keep && syncAll(q.claim.files()) == nil {
+		q.claim.boot = synced
+		q.claim.note(q.drops)
+		_ = syncAll([]string{q.claim.path(stateSuffix)}) // or else a successor tells of an interruption
 	}
-	if q.claim.end(leased || q.drops+left > 0); left == 0 {
+	if q.claim.end(keep); left == 0 {
 		return nil
 	}
 	return &UnstoredError{left, cause}

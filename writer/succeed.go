@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/auditlake/auditlake/internal/relay"
@@ -13,33 +14,36 @@ import (
 )
 
 // succeed queues what ended writers have left in the spool, and returns what the ledger must learn of them.
-// Nothing else uses the queue yet, and it takes them however full it is.
+// The queue takes them however full it is.
 func (w *Writer) succeed() (endings []ending, err error) {
+	w.queue.mu.Lock()
+	defer w.queue.mu.Unlock()
 	own := w.queue.claim
 	if own.spools {
 		if err := own.begin(); err != nil {
 			own.end(false)
 			return nil, fmt.Errorf("the spool folder cannot be used: %w", err)
 		}
+		_ = syncAll(append(own.files(), filepath.Dir(filepath.Clean(own.folder)))) // a later sync logs its failure
 	}
 	for _, other := range own.predecessors() {
-		drops := other.drops()
-		if err := w.takeOver(other); err != nil {
+		drops, lossy := other.read()
+		if err := w.takeOver(other, drops); err != nil {
 			w.config.Logger.Warn("a part of the spool cannot be taken over, and stays for the next start", "error", telemetry.Describe(err))
 			other.end(true)
-		} else if drops == unspooled {
-			endings = append(endings, ending{other.id, other, w.interruption(other.id, causeEnded)})
-		} else {
-			w.queue.drop(drops)
-			_ = os.WriteFile(other.path(stateSuffix), []byte("0"), 0o600) // or else they are counted twice
-			endings = append(endings, ending{id: other.id, claim: other})
+			continue
 		}
+		e := ending{id: other.id, claim: other}
+		if lossy {
+			e.notice = w.interruption(other.id, causeEnded)
+		}
+		endings = append(endings, e)
 	}
 	return endings, nil
 }
 
-// takeOver moves a predecessor's records to the queue, and so to the writer's own segments.
-func (w *Writer) takeOver(other *claim) error {
+// takeOver moves a predecessor's records and drops to the queue, and so to the writer's own files.
+func (w *Writer) takeOver(other *claim, drops int64) error {
 	for _, first := range slices.Sorted(slices.Values(other.segments)) {
 		text, err := os.ReadFile(other.segment(first))
 		if errors.Is(err, fs.ErrNotExist) { // it was committed as its writer ended
@@ -57,7 +61,21 @@ func (w *Writer) takeOver(other *claim) error {
 				w.queue.drop(1)
 			}
 		}
-		if err := os.Remove(other.segment(first)); err != nil {
+	}
+	if own := w.queue.claim; own.unspooledTo > 0 {
+		return errors.New("the copy of its records cannot be written")
+	} else if w.queue.drop(drops); own.spools {
+		if err := syncAll(own.files()); err != nil {
+			return err
+		}
+	}
+	if drops > 0 { // or else they are counted twice
+		other.state, _ = os.OpenFile(other.path(stateSuffix), os.O_WRONLY, 0)
+		other.write(0)
+		_ = syncAll([]string{other.path(stateSuffix)})
+	}
+	for _, first := range other.segments {
+		if err := os.Remove(other.segment(first)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

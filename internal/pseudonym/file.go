@@ -102,7 +102,7 @@ func (f File) LoadOrCreate() (Ring, error) {
 			return nil, fileError("create", err)
 		}
 	}
-	return f.LoadFinal()
+	return f.LoadFinal("")
 }
 
 // LoadOrPropose is for a writer that cannot yet ask its ledger whether that has a key. If there is no file, it
@@ -118,8 +118,11 @@ func (f File) LoadOrPropose() (Ring, error) {
 	return proposed, proposeErr
 }
 
-// LoadFinal reads the file once the ledger has been asked, and removes any provisional key.
-func (f File) LoadFinal() (Ring, error) {
+// LoadFinal reads the file once the ledger's key is known. A provisional key is removed, unless it has become that one.
+func (f File) LoadFinal(ledgerKey string) (Ring, error) {
+	if ring, _ := f.provisional().Load(); ring.Find(ledgerKey) != nil {
+		return f.LoadOrCreate()
+	}
 	_ = os.Remove(string(f.provisional())) // there seldom is one, and one that stays is not used
 	return f.Load()
 }

@@ -138,3 +138,14 @@ func TestLocateKeepsTheKeyOutsideTheLedger(t *testing.T) {
 	assert.Equal(t, one, same)
 	assert.NotEqual(t, one, other)
 }
+
+func TestAProvisionalKeyThatTheLedgerNamesIsKept(t *testing.T) {
+	file := pseudonym.File(filepath.Join(t.TempDir(), "key"))
+	proposed, err := file.LoadOrPropose()
+	require.NoError(t, err)
+	_, err = file.LoadFinal(proposed[0].ID())
+	require.NoError(t, err)
+	kept, err := file.Load()
+	require.NoError(t, err)
+	require.Equal(t, proposed.Text(), kept.Text())
+}
