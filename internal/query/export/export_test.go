@@ -198,9 +198,14 @@ func TestFollowWaitsOutAnOutage(t *testing.T) {
 
 func TestAnEndpointGivesAllThatIsRetained(t *testing.T) {
 	s := statstest.InMemory(t)
-	r, engine := newRig(t, s.Ledger, schema.Filters{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 1100)
-	r.Source = endpointOn(engine)
-	for _, runs := range []int{130, 60, 0} {
+	r, engine := newRig(t, s.Ledger, schema.Filters{}, filepath.Join(t.TempDir(), "position")), engineOn(t, s.Ledger, 10)
+	r.Source = export.FromEndpoint(func(ctx context.Context, p *schema.SearchParams) ([]byte, error) {
+		var answer bytes.Buffer
+		p.Limit = 2 // so that there are more pages than it holds at a time
+		err := engine.Search(ctx, &answer, *p)
+		return answer.Bytes(), err
+	})
+	for _, runs := range []int{100, 30, 0} {
 		s.Commit(s.Runs(runs, day)...)
 		require.NoError(t, r.Run(t.Context()))
 		assert.Equal(t, stored(t, s, everything), r.out.String())

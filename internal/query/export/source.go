@@ -5,10 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/auditlake/auditlake/internal/ledger"
-	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -117,50 +114,4 @@ func gone(ctx context.Context, l *ledger.Ledger, v *ledger.View, after int64) (i
 		}
 	})
 	return missing, err
-}
-
-// FromEndpoint pages through audit.activity.search.
-// Pages come newest first, so they are all held until the last has come.
-func FromEndpoint(search func(context.Context, *schema.SearchParams) ([]byte, error)) Source {
-	return func(ctx context.Context, filters schema.Filters, after int64, emit func(Batch)) error {
-		params, through := schema.SearchParams{Filters: filters, Limit: schema.MaxListLimit}, after
-		var state schema.LedgerState
-		var pages []*parquet.Table
-		for more := true; more; {
-			answer, err := search(ctx, &params)
-			if err != nil {
-				return err
-			}
-			var page schema.SearchResult
-			if err := json.Unmarshal(answer, &page); err != nil {
-				return schema.DescribeJSONError(err)
-			}
-			if pages == nil {
-				state = page.Ledger
-			}
-			var records []*schema.Record
-			for _, event := range slices.Backward(page.Events) {
-				if event.Sequence > after {
-					records, through = append(records, &schema.Record{Event: event}), max(through, event.Sequence)
-				}
-			}
-			pages, params.Cursor = append(pages, parquet.Of(schema.Activity, records)), page.NextCursor
-			more = page.NextCursor != "" && len(records) == len(page.Events)
-		}
-		slices.Reverse(pages)
-		if state.Head == 0 {
-			state.Head = through // such an endpoint tells only of its matches
-		}
-		emit(Batch{Ledger: state, Through: state.Head, Events: func(yield func(*schema.Record) bool) {
-			var r schema.Record
-			for _, page := range pages {
-				for row := range page.Len() {
-					if page.Row(row, &r); !yield(&r) {
-						return
-					}
-				}
-			}
-		}})
-		return nil
-	}
 }

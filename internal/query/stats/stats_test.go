@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
@@ -147,15 +148,19 @@ func TestFiguresEqualTheRecordsBeforeAndAfterTheyExpire(t *testing.T) {
 		var calls sync.WaitGroup
 		for range 40 {
 			p := randomParams(random, records)
+			ctx, asked := t.Context(), p
+			if origin := records[random.IntN(len(records))].Origin; origin != "" && p.Origin == nil && random.IntN(2) == 0 {
+				ctx, p.Origin = access.Bind(ctx, origin), []string{origin} // a bound caller counts as if it had that filter
+			}
 			calls.Go(func() {
-				result, err := stats.Run(t.Context(), engine, p)
+				result, err := stats.Run(ctx, engine, asked)
 				assert.NoError(t, err)
 				want := schema.StatsResult{RetainedFrom: s.Ago(30 * day)}
-				if p.After != nil && *p.After < want.RetainedFrom {
+				if p.After != nil && *p.After < want.RetainedFrom && *p.After%3_600_000 != 0 {
 					p.After = new(schema.MillisOf(p.After.Time().Truncate(time.Hour)))
 					want.Widened.After = p.After
 				}
-				if p.Before != nil && *p.Before < want.RetainedFrom {
+				if p.Before != nil && *p.Before < want.RetainedFrom && (*p.Before+1)%3_600_000 != 0 {
 					p.Before = new(schema.MillisOf(p.Before.Time().Truncate(time.Hour).Add(time.Hour)) - 1)
 					want.Widened.Before = p.Before
 				}
