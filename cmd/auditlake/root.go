@@ -61,6 +61,7 @@ Exit codes: 0 done, 1 failed or found a fault, 2 wrong usage, 130 interrupted.`,
 			newRepairCommand(),
 			newEraseCommand(),
 			newRotateKeyCommand(),
+			newTokenCommand(),
 			newRetireCommand(),
 		}},
 	} {

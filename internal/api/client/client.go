@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/retry"
 	"github.com/auditlake/auditlake/schema"
@@ -29,6 +30,8 @@ const (
 // A transport makes one attempt at a call. An error that is no [*wire.Error] is a fault of the network.
 type transport interface {
 	call(ctx context.Context, method string, params []byte) (payload []byte, err error)
+	// callWith is call with another token.
+	callWith(ctx context.Context, token, method string, params []byte) (payload []byte, err error)
 	close()
 }
 
@@ -37,9 +40,9 @@ type transport interface {
 // It repeats a call that fails with a retryable error, for about six seconds of pauses in all.
 // The error of a failed call is an [*wire.Error], or that of its context.
 type Client struct {
-	host      string
-	transport transport
-	limit     retry.Limit
+	host, token string
+	transport   transport
+	limit       retry.Limit
 }
 
 // New returns a client of an http(s):// or ws(s):// address. It connects when it is first used.
@@ -59,7 +62,7 @@ func New(address, token string) (*Client, error) {
 	// Following a redirect would send the token to an address that the user never gave.
 	web := &http.Client{Transport: connections, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-	client := &Client{host: endpoint.Host, limit: retry.Limit{Attempts: maxAttempts, Within: 2 * attemptTimeout}}
+	client := &Client{host: endpoint.Host, token: token, limit: retry.Limit{Attempts: maxAttempts, Within: 2 * attemptTimeout}}
 	switch endpoint.Scheme {
 	case "http", "https":
 		if !strings.HasSuffix(endpoint.Path, "/rpc") {
@@ -106,7 +109,7 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 // Method is what a server can answer with.
 type Method = func(ctx context.Context, dst, params []byte) ([]byte, error)
 
-// Forward returns a method that passes its calls on to the endpoint's method of that name.
+// Forward returns a method that passes its calls on to the endpoint's method of that name. That of a bound caller goes with a token that is bound alike.
 func (c *Client) Forward(name string) Method {
 	return func(ctx context.Context, dst, params []byte) ([]byte, error) {
 		payload, err := c.call(ctx, name, params)
@@ -149,7 +152,15 @@ func (c *Client) Methods(ctx context.Context) ([]string, error) {
 }
 
 func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
-	return repeat(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.call(ctx, method, params) })
+	origins := access.Origins(ctx)
+	if origins == nil {
+		return repeat(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.call(ctx, method, params) })
+	}
+	token, err := wire.SignToken(c.token, wire.ScopeOf(method), origins, time.Time{})
+	if err != nil {
+		return nil, &wire.Error{Code: wire.CodeUnavailable, Message: fmt.Sprintf("this server cannot pass a bound token on to %s: %v", c.host, err)}
+	}
+	return repeat(ctx, c, func(ctx context.Context) ([]byte, error) { return c.transport.callWith(ctx, token, method, params) })
 }
 
 func repeat[T any](ctx context.Context, c *Client, attempt func(context.Context) (T, error)) (T, error) {

@@ -39,6 +39,13 @@ func (g *gateway) call(ctx context.Context, method string, params []byte) ([]byt
 	return socket.call(ctx, method, params)
 }
 
+// callWith makes a connection for the one call, since a connection keeps the token that opened it.
+func (g *gateway) callWith(ctx context.Context, token, method string, params []byte) ([]byte, error) {
+	other := newGateway(g.endpoint, token, g.web)
+	defer other.close()
+	return other.call(ctx, method, params)
+}
+
 func (g *gateway) methods(ctx context.Context) ([]string, error) {
 	socket, err := g.socket(ctx, wire.ScopeRead)
 	if err != nil {

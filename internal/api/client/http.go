@@ -21,6 +21,10 @@ type poster struct {
 }
 
 func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte, error) {
+	return p.callWith(ctx, p.token, method, params)
+}
+
+func (p *poster) callWith(ctx context.Context, token, method string, params []byte) ([]byte, error) {
 	frame, err := requestFrame("1", method, params)
 	if err != nil {
 		return nil, err
@@ -29,7 +33,7 @@ func (p *poster) call(ctx context.Context, method string, params []byte) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+p.token)
+	request.Header.Set("Authorization", "Bearer "+token)
 	request.Header.Set("Content-Type", "application/json")
 	answer, err := p.web.Do(request)
 	if err != nil {

@@ -24,7 +24,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/telemetry"
@@ -112,8 +114,31 @@ func (r *rig) post(token, frame string, wantStatus int) string {
 
 func TestABadTokenMakesNoStoreRequest(t *testing.T) {
 	r := newRig(t)
-	r.record("wrong", run, http.StatusUnauthorized)
+	r.parameters.Store("token", keyOf("a"))
+	for _, token := range []string{"wrong", bound(t, keyOf("b"), time.Time{}), bound(t, keyOf("a"), time.Now().Add(-time.Hour))} {
+		r.record(token, run, http.StatusUnauthorized)
+	}
 	assert.Zero(t, r.requests.Load())
+}
+
+func bound(t *testing.T, parent string, expires time.Time) string {
+	token, err := wire.SignToken(parent, wire.ScopeRecord, []string{"east"}, expires)
+	require.NoError(t, err)
+	return token
+}
+
+func TestABoundTokenWritesAsItsOriginUntilItsParentIsWithdrawn(t *testing.T) {
+	r := newRig(t, "AUDITLAKE_ORIGIN=west")
+	r.parameters.Store("token", keyOf("a"))
+	token := bound(t, keyOf("a"), time.Time{})
+	r.record(token, run, http.StatusOK)
+	stored := ledgertest.Stored(t, ledger.New(r.store, ledger.Options{}), schema.Activity)
+	require.Len(t, stored, 1)
+	assert.Equal(t, "east", stored[0].Origin)
+
+	r.parameters.Store("token", keyOf("b"))
+	r.clock.Advance(secretsLast)
+	r.record(token, run, http.StatusUnauthorized)
 }
 
 func TestAGatewayWritesThroughTheFunctionWithItsKey(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/telemetry"
 	"github.com/auditlake/auditlake/schema"
@@ -46,7 +47,7 @@ type Config struct {
 // Handler answers frames. It is safe for concurrent use.
 type Handler struct {
 	methods  map[string]Method
-	grants   grants
+	keyring  keyring
 	observer Observer
 
 	badTokens, missingScopes, overloads, failures, panics *telemetry.QuietLog
@@ -54,14 +55,14 @@ type Handler struct {
 
 // NewHandler returns a handler, or an error if there is no token.
 func NewHandler(config Config) (*Handler, error) {
-	grants, err := config.Tokens.grants()
+	keyring, err := config.Tokens.keyring()
 	if err != nil {
 		return nil, err
 	}
 	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	return &Handler{
 		methods:       config.Methods,
-		grants:        grants,
+		keyring:       keyring,
 		observer:      cmp.Or[Observer](config.Observer, unobserved{}),
 		badTokens:     telemetry.NewQuietLog(log, "token refused"),
 		missingScopes: telemetry.NewQuietLog(log, "scope missing"),
@@ -74,18 +75,27 @@ func NewHandler(config Config) (*Handler, error) {
 // Methods returns the names of the methods, sorted.
 func (h *Handler) Methods() []string { return slices.Sorted(maps.Keys(h.methods)) }
 
-// Authenticate returns the scopes that a token grants. It logs and counts a refusal.
-func (h *Handler) Authenticate(ctx context.Context, token string) ([]wire.Scope, *wire.Error) {
-	if scopes := h.grants.scopesOf(token); scopes != nil {
-		return scopes, nil
+// Authenticate returns what a token allows. It logs and counts a refusal.
+func (h *Handler) Authenticate(ctx context.Context, token string) (wire.Grant, *wire.Error) {
+	grant, err := h.keyring.grantOf(token)
+	switch {
+	case err == nil:
+		return grant, nil
+	case token == "":
+		return grant, h.refuse(ctx, unauthorized("the request has no token", wire.DetailTokenMissing, "token_missing"))
 	}
-	refusal := unauthorized("the token is not one that this server accepts", wire.DetailTokenMismatch, "token_mismatch")
-	if token == "" {
-		refusal = unauthorized("the request has no token", wire.DetailTokenMissing, "token_missing")
-	}
+	return grant, h.refuse(ctx, mismatch(err))
+}
+
+// Expired logs and counts a request on a connection that has outlasted its token, and returns its error.
+func (h *Handler) Expired(ctx context.Context) *wire.Error {
+	return h.refuse(ctx, mismatch(wire.ErrExpiredToken))
+}
+
+func (h *Handler) refuse(ctx context.Context, refusal *wire.Error) *wire.Error {
 	h.badTokens.Warn("reason", refusal.DetailCode())
 	h.observer.End(ctx, MethodUnknown, telemetry.OutcomeUnauthorized, 0)
-	return nil, refusal
+	return refusal
 }
 
 // Busy logs and counts a request that a transport has no room for, and returns its error.
@@ -96,7 +106,7 @@ func (h *Handler) Busy(ctx context.Context) *wire.Error {
 }
 
 // Handle appends the answer to a frame to dst. A traceparent in the frame wins over the one given.
-func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []wire.Scope, traceparent string) ([]byte, telemetry.Outcome) {
+func (h *Handler) Handle(ctx context.Context, dst, frame []byte, grant wire.Grant, traceparent string) ([]byte, telemetry.Outcome) {
 	started := time.Now()
 	request, failure := wire.ParseRequest(frame)
 	name := MethodUnknown
@@ -106,7 +116,7 @@ func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []wire.S
 	ctx = h.observer.Begin(ctx, name, cmp.Or(request.Traceparent, traceparent))
 	var answer []byte
 	if failure == nil {
-		answer, failure = h.call(ctx, dst, request, scopes)
+		answer, failure = h.call(ctx, dst, request, grant)
 	}
 	outcome := telemetry.OutcomeOK
 	if failure != nil {
@@ -116,13 +126,13 @@ func (h *Handler) Handle(ctx context.Context, dst, frame []byte, scopes []wire.S
 	return answer, outcome
 }
 
-func (h *Handler) call(ctx context.Context, dst []byte, request wire.Request, scopes []wire.Scope) (answer []byte, failure *wire.Error) {
+func (h *Handler) call(ctx context.Context, dst []byte, request wire.Request, grant wire.Grant) (answer []byte, failure *wire.Error) {
 	name := request.Method
 	method := h.methods[name]
 	if method == nil {
 		return nil, wire.Invalid("unknown method: " + strings.ToValidUTF8(name[:min(len(name), maxEchoBytes)], ""))
 	}
-	if needed := wire.ScopeOf(name); !slices.Contains(scopes, needed) {
+	if needed := wire.ScopeOf(name); !slices.Contains(grant.Scopes, needed) {
 		h.missingScopes.Warn("method", name, "scope", string(needed))
 		return nil, missingScope(needed)
 	}
@@ -132,7 +142,7 @@ func (h *Handler) call(ctx context.Context, dst []byte, request wire.Request, sc
 			failure = &wire.Error{Code: wire.CodeUnavailable, Message: "internal error; see the server's log"}
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(access.Bind(ctx, grant.Origins...), callTimeout)
 	defer cancel()
 	answer, err := method(ctx, wire.OpenResult(dst, request.ID), request.Params)
 	if err == nil {

@@ -75,7 +75,7 @@ func TestHandle(t *testing.T) {
 		{"panicking", ``, reader, telemetry.OutcomeUnavailable, `false,"error":{"code":"UNAVAILABLE","message":"internal error; see the server's log"}`},
 	} {
 		for range 3 {
-			answer, outcome := handler.Handle(t.Context(), []byte("kept"), wire.AppendRequest(nil, "7", test.method, []byte(test.params)), test.scopes, "")
+			answer, outcome := handler.Handle(t.Context(), []byte("kept"), wire.AppendRequest(nil, "7", test.method, []byte(test.params)), wire.Grant{Scopes: test.scopes}, "")
 			assert.Equal(t, `kept{"type":"res","id":"7","ok":`+test.answer+`}`, string(answer))
 			assert.Equal(t, test.outcome, outcome, test.answer)
 		}
@@ -90,15 +90,15 @@ func TestHandle(t *testing.T) {
 func TestTokens(t *testing.T) {
 	handler, _ := newHandler(t)
 	for token, want := range map[string][]wire.Scope{"old": reader, "new": reader, "write": recorder, "both": {wire.ScopeRead, wire.ScopeRecord}} {
-		scopes, refusal := handler.Authenticate(t.Context(), token)
+		grant, refusal := handler.Authenticate(t.Context(), token)
 		assert.Nil(t, refusal, token)
-		assert.Equal(t, want, scopes, token)
+		assert.Equal(t, wire.Grant{Scopes: want}, grant, token)
 	}
 	for token, code := range map[string]string{"": wire.DetailTokenMissing, "ol": wire.DetailTokenMismatch, "OLD": wire.DetailTokenMismatch} {
-		scopes, refusal := handler.Authenticate(t.Context(), token)
+		grant, refusal := handler.Authenticate(t.Context(), token)
 		require.NotNil(t, refusal, token)
 		assert.Equal(t, code, refusal.DetailCode())
-		assert.Empty(t, scopes)
+		assert.Zero(t, grant)
 	}
 
 	_, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Read: []string{"", " "}}})
@@ -112,6 +112,6 @@ func BenchmarkHandle(b *testing.B) {
 	var answer []byte
 	b.ReportAllocs()
 	for b.Loop() {
-		answer, _ = handler.Handle(b.Context(), answer[:0], frame, recorder, "")
+		answer, _ = handler.Handle(b.Context(), answer[:0], frame, wire.Grant{Scopes: recorder}, "")
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 // Method appends its answer, as JSON, to dst. Params is empty when the request has none.
 // Both slices are reused after the call, so a method keeps neither. One whose answer can be long calls [Flush] as it goes.
+// It shows and changes only the origins that [access.Allows].
 //
 // A [*schema.FieldError] becomes INVALID_REQUEST and an [*wire.Error] is sent as it is.
 // Any other error is logged and sent as retryable UNAVAILABLE, so its text must hold no secret.

@@ -20,7 +20,7 @@ import (
 func callOnly(ctx context.Context, t *testing.T, method rpc.Method) (string, telemetry.Outcome) {
 	handler, err := rpc.NewHandler(rpc.Config{Tokens: rpc.Tokens{Read: []string{"read"}}, Methods: map[string]rpc.Method{"only": method}})
 	require.NoError(t, err)
-	answer, outcome := handler.Handle(ctx, nil, wire.AppendRequest(nil, "1", "only", []byte("{}")), []wire.Scope{wire.ScopeOf("only")}, "")
+	answer, outcome := handler.Handle(ctx, nil, wire.AppendRequest(nil, "1", "only", []byte("{}")), wire.Grant{Scopes: []wire.Scope{wire.ScopeOf("only")}}, "")
 	return string(answer), outcome
 }
 

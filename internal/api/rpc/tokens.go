@@ -18,47 +18,60 @@ type Tokens struct {
 	Read, Write []string
 }
 
-// NewToken returns a token of at least 128 random bits.
-func NewToken() string { return rand.Text() }
+// NewToken returns a token of at least 256 random bits, which is long enough to sign others.
+func NewToken() string { return rand.Text() + rand.Text() }
 
-// A grant holds a digest, so that comparing takes the same time whatever a token's length.
-type grant struct {
-	digest [sha256.Size]byte
-	scope  wire.Scope
+// keyring holds the whole-ledger tokens.
+type keyring struct {
+	tokens map[wire.Scope][]string
+	// Digests are compared, which takes the same time whatever a token's length.
+	digests []digest
 }
 
-type grants []grant
+type digest struct {
+	sum   [sha256.Size]byte
+	scope wire.Scope
+}
 
-func (t Tokens) grants() (grants, error) {
-	all := slices.Concat(grantsOf(t.Read, wire.ScopeRead), grantsOf(t.Write, wire.ScopeRecord))
-	if len(all) == 0 {
-		return nil, errors.New("no token is set: give AUDITLAKE_READ_TOKEN, AUDITLAKE_WRITE_TOKEN or both")
+func (t Tokens) keyring() (keyring, error) {
+	k := keyring{tokens: map[wire.Scope][]string{}}
+	k.add(t.Read, wire.ScopeRead)
+	k.add(t.Write, wire.ScopeRecord)
+	if len(k.digests) == 0 {
+		return k, errors.New("no token is set: give AUDITLAKE_READ_TOKEN, AUDITLAKE_WRITE_TOKEN or both")
 	}
-	return all, nil
+	return k, nil
 }
 
-func grantsOf(tokens []string, scope wire.Scope) (found grants) {
+func (k *keyring) add(tokens []string, scope wire.Scope) {
 	for _, token := range tokens {
 		if token = strings.TrimSpace(token); token != "" {
-			found = append(found, grant{sha256.Sum256([]byte(token)), scope})
+			k.tokens[scope], k.digests = append(k.tokens[scope], token), append(k.digests, digest{sha256.Sum256([]byte(token)), scope})
 		}
 	}
-	return found
 }
 
-func (all grants) scopesOf(token string) (scopes []wire.Scope) {
-	digest := sha256.Sum256([]byte(token))
-	for _, grant := range all {
-		if subtle.ConstantTimeCompare(digest[:], grant.digest[:]) == 1 && !slices.Contains(scopes, grant.scope) {
-			scopes = append(scopes, grant.scope)
+// grantOf accepts the keyring's tokens, and the bound tokens that they have signed.
+func (k *keyring) grantOf(token string) (grant wire.Grant, err error) {
+	sum := sha256.Sum256([]byte(token))
+	for _, known := range k.digests {
+		if subtle.ConstantTimeCompare(sum[:], known.sum[:]) == 1 && !slices.Contains(grant.Scopes, known.scope) {
+			grant.Scopes = append(grant.Scopes, known.scope)
 		}
 	}
-	return scopes
+	if grant.Scopes == nil {
+		return wire.VerifyToken(token, k.tokens)
+	}
+	return grant, nil
 }
 
 func missingScope(scope wire.Scope) *wire.Error {
 	details := fmt.Appendf(nil, `{"code":%q,"missingScope":%[2]q,"requiredScopes":[%[2]q]}`, wire.DetailMissingScope, scope)
 	return &wire.Error{Code: wire.CodeForbidden, Message: "missing scope: " + string(scope), Details: details}
+}
+
+func mismatch(why error) *wire.Error {
+	return unauthorized(why.Error(), wire.DetailTokenMismatch, "token_mismatch")
 }
 
 func unauthorized(message, code, reason string) *wire.Error {

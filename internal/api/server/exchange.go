@@ -92,7 +92,7 @@ type replier interface {
 }
 
 // serve runs the call and sends its answer. After an error the connection must be closed.
-func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []wire.Scope, traceparent string, reply replier) error {
+func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, grant wire.Grant, traceparent string, reply replier) error {
 	var pieces io.WriteCloser
 	streaming := rpc.WithStream(ctx, func(piece []byte) (err error) {
 		if pieces == nil {
@@ -110,7 +110,7 @@ func (e *exchange) serve(ctx context.Context, handler *rpc.Handler, scopes []wir
 		return nil
 	})
 	var outcome telemetry.Outcome
-	e.answer, outcome = handler.Handle(streaming, e.answer, e.request, scopes, traceparent)
+	e.answer, outcome = handler.Handle(streaming, e.answer, e.request, grant, traceparent)
 	if pieces == nil {
 		e.startSending(e.answer) // if that fails, a short answer is still sent, and counts as a call until then
 		return reply.whole(e.answer, outcome)

@@ -37,9 +37,9 @@ type gateway struct {
 // request sets no timer and wakes no other goroutine: the heartbeat finds clients that are stuck.
 type socket struct {
 	*gateway
-	ws     *websocket.Conn
-	conn   net.Conn
-	scopes []wire.Scope
+	ws    *websocket.Conn
+	conn  net.Conn
+	grant wire.Grant
 	// silence counts the ticks since the last request or pong.
 	silence atomic.Int32
 	// arriving holds the start of a frame that is still being read, and so takes room that others could use.
@@ -129,10 +129,15 @@ func (s *socket) serveRequest(ctx context.Context) error {
 	if s.stopped {
 		return net.ErrClosed
 	}
+	if s.grant.Expired() {
+		request, _ := wire.ParseRequest(exchange.request)
+		s.dismiss(ctx, request.ID, s.config.RPC.Expired(ctx))
+		return wire.ErrExpiredToken
+	}
 	if busy {
 		return s.turnAway(ctx, exchange.request)
 	}
-	err = exchange.serve(ctx, s.config.RPC, s.scopes, "", s)
+	err = exchange.serve(ctx, s.config.RPC, s.grant, "", s)
 	if errors.Is(err, errCut) {
 		s.close(websocket.StatusInternalError, err.Error())
 	}

@@ -187,3 +187,26 @@ func BenchmarkWebSocketCall(b *testing.B) {
 		})
 	}
 }
+
+func TestAConnectionDoesNotOutlastItsToken(t *testing.T) {
+	r := start(t, nil)
+	// A token's times are whole seconds. Should a slow machine miss one, the next is later.
+	for lifetime := time.Second; ; lifetime *= 2 {
+		expires := time.Now().Add(lifetime).Truncate(time.Second)
+		token, err := wire.SignToken(parent, wire.ScopeRead, []string{"a"}, expires)
+		require.NoError(t, err)
+		p := r.dial()
+		if !p.call(connect(token, `["operator.read"]`)).OK || !p.call(frame("size", "1")).OK {
+			require.False(t, time.Now().Before(expires), "a good token was refused")
+			continue
+		}
+		time.Sleep(time.Until(expires))
+		refused := p.call(frame("size", "1"))
+		assert.Equal(t, "1", refused.ID)
+		require.ErrorContains(t, refused.Error, "expired")
+		assert.Equal(t, websocket.StatusPolicyViolation, p.closed())
+		assert.Equal(t, http.StatusUnauthorized, r.post(token, frame("size", "1")).status)
+		assert.EqualValues(t, 1, r.calls.Load())
+		return
+	}
+}

@@ -60,11 +60,10 @@ func (s *socket) greet(ctx context.Context) bool {
 	}
 	request, refusal := wire.ParseRequest(frame)
 	if refusal == nil {
-		s.scopes, refusal = s.admit(ctx, request)
+		s.grant, refusal = s.admit(ctx, request)
 	}
 	if refusal != nil {
-		_ = s.ws.Write(ctx, websocket.MessageText, wire.AppendError(nil, request.ID, refusal))
-		s.close(closingFor(refusal))
+		s.dismiss(ctx, request.ID, refusal)
 		return false
 	}
 	s.ws.SetReadLimit(wire.MaxFrameBytes)
@@ -72,23 +71,30 @@ func (s *socket) greet(ctx context.Context) bool {
 	return err == nil && s.ws.Write(ctx, websocket.MessageText, wire.AppendResult(nil, request.ID, payload)) == nil
 }
 
-// admit returns the scopes that the client both asked for and may have.
-func (g *gateway) admit(ctx context.Context, request wire.Request) ([]wire.Scope, *wire.Error) {
+// admit returns what the token allows, less the scopes that the client did not ask for.
+func (g *gateway) admit(ctx context.Context, request wire.Request) (grant wire.Grant, refusal *wire.Error) {
 	if request.Method != wire.MethodConnect {
-		return nil, wire.Invalid("invalid handshake: the first request must be connect")
+		return grant, wire.Invalid("invalid handshake: the first request must be connect")
 	}
 	var params wire.ConnectParams
 	if err := json.Unmarshal(request.Params, &params, schema.Lenient); err != nil {
-		return nil, wire.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
+		return grant, wire.Invalid("invalid connect params: " + schema.DescribeJSONError(err).Error())
 	}
 	if params.MinProtocol > wire.Protocol || params.MaxProtocol < wire.Protocol {
-		refusal := wire.Invalid(fmt.Sprintf("protocol mismatch: this server speaks version %d", wire.Protocol))
+		refusal = wire.Invalid(fmt.Sprintf("protocol mismatch: this server speaks version %d", wire.Protocol))
 		refusal.Details = fmt.Appendf(nil, `{"code":%q,"clientMinProtocol":%d,"clientMaxProtocol":%d,"expectedProtocol":%d}`,
 			wire.DetailProtocolMismatch, params.MinProtocol, params.MaxProtocol, wire.Protocol)
-		return nil, refusal
+		return grant, refusal
 	}
-	granted, refusal := g.config.RPC.Authenticate(ctx, params.Auth.Token)
-	return slices.DeleteFunc(granted, func(scope wire.Scope) bool { return !slices.Contains(params.Scopes, scope) }), refusal
+	grant, refusal = g.config.RPC.Authenticate(ctx, params.Auth.Token)
+	grant.Scopes = slices.DeleteFunc(grant.Scopes, func(scope wire.Scope) bool { return !slices.Contains(params.Scopes, scope) })
+	return grant, refusal
+}
+
+// dismiss answers a request with a refusal, and closes the connection.
+func (s *socket) dismiss(ctx context.Context, id string, refusal *wire.Error) {
+	_ = s.ws.Write(ctx, websocket.MessageText, wire.AppendError(nil, id, refusal))
+	s.close(closingFor(refusal))
 }
 
 func closingFor(refusal *wire.Error) (websocket.StatusCode, string) {
@@ -107,7 +113,7 @@ func (s *socket) hello() hello {
 	h.Server.Version, h.Server.ConnID = cmp.Or(s.config.Version, "auditlake"), rand.Text()
 	h.Features = wire.Features{Methods: s.config.RPC.Methods(), Events: []string{wire.EventChallenge, wire.EventTick}}
 	h.Snapshot.UptimeMs = time.Since(s.started).Milliseconds()
-	h.Auth.Role, h.Auth.Scopes = wire.RoleOperator, s.scopes
+	h.Auth.Role, h.Auth.Scopes = wire.RoleOperator, s.grant.Scopes
 	h.Policy.MaxPayload, h.Policy.MaxBufferedBytes = wire.MaxFrameBytes, wire.MaxFrameBytes
 	h.Policy.TickIntervalMs = s.limits.tick.Milliseconds()
 	return h

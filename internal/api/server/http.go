@@ -78,7 +78,7 @@ func (h postHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		turnAway(w, http.StatusMethodNotAllowed, wire.Invalid("send request frames with POST"))
 		return
 	}
-	scopes, refusal := h.rpc.Authenticate(r.Context(), bearerToken(r))
+	grant, refusal := h.rpc.Authenticate(r.Context(), bearerToken(r))
 	if refusal != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		turnAway(w, http.StatusUnauthorized, refusal)
@@ -88,7 +88,7 @@ func (h postHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer exchange.close()
 	switch err := exchange.readBody(r); {
 	case err == nil:
-		if exchange.serve(r.Context(), h.rpc, scopes, r.Header.Get("Traceparent"), httpReply{w}) != nil {
+		if exchange.serve(r.Context(), h.rpc, grant, r.Header.Get("Traceparent"), httpReply{w}) != nil {
 			panic(http.ErrAbortHandler) // so that the client cannot take a part for the whole
 		}
 	case errors.Is(err, errEncoding):

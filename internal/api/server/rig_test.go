@@ -26,6 +26,9 @@ import (
 // patience is how long a test waits for what must happen.
 const patience = 20 * time.Second
 
+// parent is a read token that is long enough to sign others.
+const parent = "0123456789abcdef0123456789abcdef"
+
 // rig is a running server with these methods: size answers with the length of its parameters,
 // fill with a string as long as its parameter says, and hold once release is closed.
 type rig struct {
@@ -67,7 +70,7 @@ func startOn(t testing.TB, listener *Listener, adjust func(*limits, *Config)) *r
 	config := Config{Version: "1.2.3", Log: slog.New(slog.NewTextHandler(&r.log, nil))}
 	var err error
 	config.RPC, err = rpc.NewHandler(rpc.Config{
-		Tokens:  rpc.Tokens{Read: []string{"read"}, Write: []string{"write"}},
+		Tokens:  rpc.Tokens{Read: []string{"read", parent}, Write: []string{"write"}},
 		Methods: map[string]rpc.Method{"size": r.size, "fill": fill, "hold": r.hold, schema.MethodRecord: r.size},
 		Log:     config.Log,
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/ingest/demo"
 	"github.com/auditlake/auditlake/internal/ingest/sample"
 	"github.com/auditlake/auditlake/schema"
@@ -275,6 +276,14 @@ func collidingRuns(b tab, folder string) {
 	b.visit("#/activity")
 	b.click(".events td.run a")
 	assert.Equal(b, []string{"Toolbrowser"}, b.texts(".timeline td.what"))
+
+	token, err := wire.SignToken(readToken, wire.ScopeRead, []string{"team-a"}, time.Time{})
+	require.NoError(b, err)
+	b.visit("#token=" + token)
+	b.visit("#/activity")
+	assert.Equal(b, []string{"team-a"}, b.texts(".events td.origin"))
+	b.visit("#/run?runId=run-1")
+	assert.Equal(b, []string{"Toolexec"}, b.texts(".timeline td.what"))
 }
 
 func hostileIDs(b tab, folder string) {

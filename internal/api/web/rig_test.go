@@ -30,7 +30,7 @@ import (
 )
 
 const (
-	readToken  = "read+token/for=the-page"
+	readToken  = "read+token/for=the-page-and-its-teams"
 	writeToken = "write-token-for-a-gateway"
 )
 
