@@ -18,9 +18,10 @@ import (
 	"github.com/auditlake/auditlake/writer"
 )
 
-// disk keeps only what has been synced: a file's bytes, and a folder's names.
+// disk keeps only what has been synced: a file's bytes, and the names in the spool.
 type disk struct {
 	sync.Mutex
+	spool    string
 	contents map[string][]byte
 	names    []os.DirEntry
 }
@@ -28,9 +29,9 @@ type disk struct {
 func (d *disk) sync(file *os.File) (err error) {
 	d.Lock()
 	defer d.Unlock()
-	if info, _ := file.Stat(); info.IsDir() {
+	if info, _ := file.Stat(); file.Name() == d.spool {
 		d.names, err = file.ReadDir(0)
-	} else {
+	} else if !info.IsDir() {
 		d.contents[info.Name()], err = os.ReadFile(file.Name())
 	}
 	return err
@@ -53,14 +54,14 @@ func TestAPowerCutLosesOneSecondAtMostAndLeavesATrace(t *testing.T) {
 		t.Skip("only Linux tells one boot from another")
 	}
 	simulate(t, func(r *rig) {
-		d := &disk{contents: map[string][]byte{}}
+		d := &disk{spool: r.TempDir(), contents: map[string][]byte{}}
 		writer.OnSync(r.T, d.sync)
 		restart := func(spool string) string {
 			fresh := newRig(r.T)
 			require.NoError(r, fresh.open(writer.Config{Origin: "east", Spool: spool}).Close(r.Context()))
 			return fmt.Sprint(len(fresh.stored(schema.Activity)), fresh.notices())
 		}
-		config := writer.Config{Origin: "east", Spool: r.TempDir(), QueueSize: 3}
+		config := writer.Config{Origin: "east", Spool: d.spool, QueueSize: 3}
 		r.down.Store(true)
 		w := r.open(config)
 		require.NoError(r, w.Record(run(1)))
