@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,21 @@ func TestJourneys(t *testing.T) {
 		out := shell(t, `./sql.sh "$@" && cat "$2"`, mirror, filepath.Join(t.TempDir(), "failures.csv"))
 		assert.Regexp(t, `exec\W+\d\W+1`, out)
 		assert.Regexp(t, `stopped,.*tool_failed`, out)
+	})
+	t.Run("fleet", func(t *testing.T) {
+		args := []string{newStore()}
+		for _, status := range []schema.Status{schema.Succeeded, schema.Failed, schema.Cancelled} {
+			gateway := followtest.New(t, filepath.Join(t.TempDir(), "openclaw.sqlite"), time.Now)
+			gateway.Event("run-1", schema.RunFinished, status)
+			args = append(args, gateway.Path)
+		}
+		seen := strings.Split(shell(t, `./fleet.sh "$@"`, args...), "== ")
+		require.Len(t, seen, 4)
+		assert.Regexp(t, `(?s)sales-1 .*sales-2 .*failed .*succeeded `, seen[1])
+		assert.NotRegexp(t, `support|cancelled`, seen[1])
+		assert.Regexp(t, `(?s)support-1 .*cancelled `, seen[2])
+		assert.NotRegexp(t, `sales|failed|succeeded`, seen[2])
+		assert.Regexp(t, `(?s)sales-1 .*sales-2 .*support-1 `, seen[3])
 	})
 	t.Run("embed", func(t *testing.T) {
 		assert.Regexp(t, `(?s)run-1 +agent.run.finished.*run-1 +agent.run.started`, shell(t, `./embed.sh "$1"`, newStore()))

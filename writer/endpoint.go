@@ -20,14 +20,16 @@ const callBytes = wire.MaxFrameBytes / 2
 // endpoint is the destination of a writer that has a URL and a token.
 type endpoint struct {
 	*client.Client
-	origin string
-	clock  func() time.Time
+	// greeter makes the first call.
+	greeter *client.Client
+	origin  string
+	clock   func() time.Time
 	// ahead is how far the endpoint's clock was ahead of that one at its last answer.
 	ahead atomic.Int64
 }
 
 func (p *endpoint) prepare(ctx context.Context) error {
-	_, err := p.recall(ctx, relay.Query{Origin: p.origin})
+	_, err := p.ask(ctx, p.greeter, relay.Query{Origin: p.origin})
 	return err
 }
 
@@ -38,8 +40,12 @@ func (p *endpoint) now() time.Time {
 	return p.clock()
 }
 
-func (p *endpoint) recall(ctx context.Context, q relay.Query) (state relay.State, err error) {
-	if err = p.Call(ctx, schema.MethodWriterState, q, &state); err == nil {
+func (p *endpoint) recall(ctx context.Context, q relay.Query) (relay.State, error) {
+	return p.ask(ctx, p.Client, q)
+}
+
+func (p *endpoint) ask(ctx context.Context, c *client.Client, q relay.Query) (state relay.State, err error) {
+	if err = c.Call(ctx, schema.MethodWriterState, q, &state); err == nil {
 		p.ahead.Store(int64(time.UnixMilli(int64(state.Now)).Sub(p.clock())))
 	}
 	return state, err

@@ -61,7 +61,11 @@ func newWriter(ctx context.Context, config Config) (w *Writer, err error) {
 		if err != nil {
 			return nil, retry.Permanent(err)
 		}
-		w.destination, w.hangUp = &endpoint{Client: remote, origin: config.Origin, clock: config.Now}, remote.Close
+		greeter := remote
+		if config.Auxiliary { // it does not wait out an outage at its start, and the address is most likely wrong
+			greeter = remote.Impatient()
+		}
+		w.destination, w.hangUp = &endpoint{Client: remote, greeter: greeter, origin: config.Origin, clock: config.Now}, remote.Close
 	} else if w.keeper, err = openStore(ctx, config, backdated); err != nil {
 		return nil, err
 	} else {

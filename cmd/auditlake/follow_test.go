@@ -4,8 +4,10 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,4 +118,17 @@ func TestFollowByURLNeedsOnlyAToken(t *testing.T) {
 	code, _, diagnostics = once("--write-token", "another")
 	require.Equal(t, 1, code)
 	require.Contains(t, diagnostics, "unauthorized")
+}
+
+func TestFollowOnceDoesNotWaitForADeadAddress(t *testing.T) {
+	db, _ := gatewayWithOneEvent(t)
+	t.Setenv("AUDITLAKE_WRITE_TOKEN", "a-write-token-for-tests")
+	for _, scheme := range []string{"http://", "ws://"} {
+		var attempts atomic.Int64
+		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GetConn: func(string) { attempts.Add(1) }})
+		code, _, diagnostics := runFollow(ctx, "--url", scheme+storetest.FreeAddress(t), "--sqlite", db.Path, "--once")
+		require.Equal(t, exitFailed, code)
+		require.Contains(t, diagnostics, "connection refused")
+		require.EqualValues(t, 1, attempts.Load())
+	}
 }

@@ -30,6 +30,12 @@ const (
 	leastKills   = 2
 )
 
+// Two writers share each origin, and every origin is sent the very same events.
+var fleetOrigins = [writers / 2]string{"", "east", "west", "north"}
+
+// fleetRun is a run id, which means something only within its origin.
+type fleetRun struct{ origin, id string }
+
 // fleet is what the processes of one run have been told.
 type fleet struct {
 	program
@@ -38,7 +44,8 @@ type fleet struct {
 	done context.CancelFunc
 
 	mu             sync.Mutex
-	acknowledged   map[string]bool
+	acknowledged   map[fleetRun]bool
+	began          time.Time
 	batches, kills [writers]int
 }
 
@@ -46,7 +53,7 @@ func TestKilledProcessesOnMinIOLoseNothingAndNoWriterStarves(t *testing.T) {
 	location := storetest.MinIO(t)
 	store, err := objstore.Open(t.Context(), location)
 	require.NoError(t, err)
-	f := &fleet{program: build(t, location, "AUDITLAKE_PUBLISH_AFTER=1s"), store: store, acknowledged: map[string]bool{}}
+	f := &fleet{program: build(t, location, "AUDITLAKE_PUBLISH_AFTER=1s"), store: store, acknowledged: map[fleetRun]bool{}, began: time.Now()}
 	reader, err := f.serve(t.Context(), "--maintenance", "off")
 	require.NoError(t, err)
 
@@ -96,7 +103,7 @@ func (f *fleet) write(ctx context.Context, i int) error {
 	var batch []writer.Event
 	for sent := 0; ctx.Err() == nil; {
 		life, kill := context.WithCancel(ctx)
-		s, err := f.serve(life, "--write-token", writeToken, "--maintenance", "publish")
+		s, err := f.serve(life, "--write-token", writeToken, "--maintenance", "publish", "--origin", fleetOrigins[i/2])
 		if err != nil {
 			if kill(); ctx.Err() != nil {
 				return nil
@@ -106,7 +113,8 @@ func (f *fleet) write(ctx context.Context, i int) error {
 		time.AfterFunc(rand.N(4*time.Second), kill)
 		for err == nil {
 			for ; len(batch) < 5; sent++ {
-				batch = append(batch, runStarted(fmt.Sprintf("run-%d-%d", i, sent), time.Now().Add(-rand.N(30*time.Hour))))
+				age := time.Duration(sent) * 317 * time.Minute % (30 * time.Hour)
+				batch = append(batch, runStarted(fmt.Sprintf("run-%d-%d", i%2, sent), f.began.Add(-age)))
 			}
 			var answer ingest.Answer
 			if err = s.writer.Call(life, schema.MethodRecord, recordParams[writer.Event]{batch}, &answer); err == nil {
@@ -130,7 +138,7 @@ func (f *fleet) note(writer int, batch []writer.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, event := range batch {
-		f.acknowledged[event.RunID] = true
+		f.acknowledged[fleetRun{fleetOrigins[writer/2], event.RunID}] = true
 	}
 	f.batches[writer]++
 	for i := range writers {
@@ -150,18 +158,19 @@ func (f *fleet) check(ctx context.Context, reader *server) (published int, err e
 	if err != nil {
 		return 0, err
 	}
-	listed, next := map[string]int64{}, int64(0)
-	for params := (schema.LegacyListParams{Limit: 50}); ; {
+	listed, next := map[fleetRun]int64{}, int64(0)
+	for params := (schema.SearchParams{Limit: 50}); ; {
 		var page schema.ListResult
-		if err := reader.reader.Call(ctx, schema.MethodList, params, &page); err != nil {
+		if err := reader.reader.Call(ctx, schema.MethodSearch, params, &page); err != nil {
 			return 0, err
 		}
 		for _, event := range page.Events {
-			if listed[event.RunID] != 0 || len(listed) > 0 && event.Sequence != next {
-				return 0, fmt.Errorf("%s at %d is a repeat, or is not at %d", event.RunID, event.Sequence, next)
+			run := fleetRun{event.Origin, event.RunID}
+			if listed[run] != 0 || len(listed) > 0 && event.Sequence != next {
+				return 0, fmt.Errorf("%s at %d is a repeat, or is not at %d", run, event.Sequence, next)
 			}
-			listed[event.RunID], next = event.Sequence, event.Sequence-1
-			delete(owed, event.RunID)
+			listed[run], next = event.Sequence, event.Sequence-1
+			delete(owed, run)
 		}
 		if params.Cursor = page.NextCursor; params.Cursor == "" {
 			break
@@ -179,12 +188,12 @@ func (f *fleet) check(ctx context.Context, reader *server) (published int, err e
 }
 
 // glob returns the sequence of each run in the published activity.
-func (f *fleet) glob(ctx context.Context) (map[string]int64, error) {
+func (f *fleet) glob(ctx context.Context) (map[fleetRun]int64, error) {
 	objects, err := f.store.List(ctx, "activity/", "", 0)
 	if err != nil {
 		return nil, err
 	}
-	sequences := map[string]int64{}
+	sequences := map[fleetRun]int64{}
 	for _, object := range objects {
 		data, err := f.store.Get(ctx, object.Key)
 		if err != nil {
@@ -195,10 +204,11 @@ func (f *fleet) glob(ctx context.Context) (map[string]int64, error) {
 			return nil, err
 		}
 		for _, r := range rows.Records() {
-			if sequences[r.RunID] != 0 {
-				return nil, fmt.Errorf("the glob has %s twice", r.RunID)
+			run := fleetRun{r.Origin, r.RunID}
+			if sequences[run] != 0 {
+				return nil, fmt.Errorf("the glob has %s twice", run)
 			}
-			sequences[r.RunID] = r.Sequence
+			sequences[run] = r.Sequence
 		}
 	}
 	return sequences, nil

@@ -43,6 +43,7 @@ type Client struct {
 	host, token string
 	transport   transport
 	limit       retry.Limit
+	impatient   bool
 }
 
 // New returns a client of an http(s):// or ws(s):// address. It connects when it is first used.
@@ -86,6 +87,13 @@ func NewGateway(address, token string) (*Client, error) {
 }
 
 var errAddress = errors.New("the URL must start with http://, https://, ws:// or wss:// and name a host")
+
+// Impatient returns a client with the same connections, for which an address that takes no connection is a final error.
+func (c *Client) Impatient() *Client {
+	other := *c
+	other.impatient = true
+	return &other
+}
 
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.close() }

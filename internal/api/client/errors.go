@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -21,7 +22,9 @@ func (c *Client) errorOf(err error) *wire.Error {
 		}
 		failure = wire.Unavailable(fmt.Sprintf("cannot reach %s: %v", c.host, err))
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		failure.Retryable = !untrusted && !errors.Is(err, http.ErrSchemeMismatch)
+		network, _ := errors.AsType[*net.OpError](err)
+		givesUp := c.impatient && network != nil && network.Op == "dial"
+		failure.Retryable = !untrusted && !givesUp && !errors.Is(err, http.ErrSchemeMismatch)
 	}
 	failure.Message = strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
