@@ -248,7 +248,7 @@ func TestServeMakesATokenWhenNoneIsSet(t *testing.T) {
 	line, err := more.ReadString('\n')
 	require.NoError(t, err)
 	assert.Empty(t, listed(t, "--url", url, "--read-token", line[strings.LastIndex(line, " ")+1:]).Events)
-	refuse(t, exitFailed, "token", "list", "--url", url, "--read-token", "a guess")
+	refuse(t, exitFailed, "auditlake: unauthorized: the token", "list", "--url", url, "--read-token", "a guess")
 }
 
 func TestServeSaysWhatStopsIt(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/auditlake/auditlake/internal/api/client"
@@ -91,12 +92,12 @@ func dialToRead(s *settings.Settings) (*client.Client, error) {
 
 // source is where a read command gets its answers: the same methods, run here on a store or by an endpoint.
 type source struct {
+	// Either remote is set, or methods and check are.
+	remote  *client.Client
 	methods map[string]rpc.Method
 	// check runs beside the first call, so that it costs a cold command no round trip.
 	check func() error
 	close func()
-	// remote is nil for a store.
-	remote *client.Client
 }
 
 // declareSource adds the flags that openSource reads.
@@ -124,7 +125,7 @@ func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {
 		exists <- readyToRead(command.Context(), l, s)
 		close(exists)
 	}()
-	return &source{reader.Methods(), func() error { return <-exists }, func() { _ = reader.Close() }, nil}, nil
+	return &source{methods: reader.Methods(), check: func() error { return <-exists }, close: func() { _ = reader.Close() }}, nil
 }
 
 func remoteSource(s *settings.Settings) (*source, error) {
@@ -132,7 +133,7 @@ func remoteSource(s *settings.Settings) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{remote.ReadMethods(), func() error { return nil }, remote.Close, remote}, nil
+	return &source{remote: remote, close: remote.Close}, nil
 }
 
 // choose returns a method of our own, which no cap limits, or else OpenClaw's if the source is such a gateway.
@@ -154,6 +155,11 @@ func (s *source) call(ctx context.Context, method string, params schema.Params) 
 	request, err := json.Marshal(params)
 	if err != nil {
 		return nil, usageError{schema.DescribeJSONError(err)}
+	}
+	if s.remote != nil {
+		var answer jsontext.Value
+		err := s.remote.Call(ctx, method, jsontext.Value(request), &answer)
+		return answer, err
 	}
 	answer, err := s.methods[method](ctx, nil, request)
 	if missing := s.check(); missing != nil {
