@@ -40,6 +40,7 @@ Bad records are named and skipped, and make the exit code 1. Running it twice ad
 			if err != nil {
 				return err
 			}
+			setGCPercent(200) // the heap of a load is small, and all of it is replaced several times a second
 			loader := &ingest.Loader{Sink: sink, Origin: s.Origin, Report: func(fault ingest.Fault) {
 				printAboveProgress(command, printable(fmt.Sprintf("%s:%d: %s", fault.Source, fault.Line, fault.Error())))
 			}}

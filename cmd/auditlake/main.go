@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 )
@@ -68,3 +69,10 @@ type usageError struct{ error }
 func (e usageError) Unwrap() error { return e.error }
 
 func misuse(message string) error { return usageError{errors.New(message)} }
+
+// setGCPercent trades memory against time, unless the user has done so.
+func setGCPercent(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -96,7 +94,7 @@ func announce(command *cobra.Command, url, madeToken string) {
 
 // collectOften keeps a server small that only answers. One that records reads every other writer's commits, and would spend its time collecting.
 func collectOften(s *settings.Settings) {
-	if os.Getenv("GOGC") == "" && len(s.WriteTokens()) == 0 {
-		debug.SetGCPercent(40)
+	if len(s.WriteTokens()) == 0 {
+		setGCPercent(40)
 	}
 }

@@ -38,6 +38,7 @@ type decoder struct {
 	tokens  jsontext.Decoder
 	members []member
 	encoded bytes.Buffer
+	texts   recentTexts
 }
 
 func newDecoder(needTime bool) *decoder { return &decoder{needTime: needTime, dropped: droppedNames{}} }

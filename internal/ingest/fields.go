@@ -15,6 +15,7 @@ import (
 
 // field is where one member of an object is stored in a struct.
 type field struct {
+	name  string
 	index []int
 	// bit marks the field in the set of those that an object has given.
 	bit uint64
@@ -23,8 +24,17 @@ type field struct {
 	inner fields
 }
 
-// fields is the allow-list of a struct: its fields by their JSON names.
-type fields map[string]*field
+// fields is the allow-list of a struct. It is so short that a search is quicker than a map.
+type fields []*field
+
+func (known fields) named(name []byte) *field {
+	for _, f := range known {
+		if len(f.name) == len(name) && f.name[0] == name[0] && f.name == string(name) {
+			return f
+		}
+	}
+	return nil
+}
 
 var fieldCache sync.Map
 
@@ -44,11 +54,11 @@ func fieldsOf(t reflect.Type, path string) fields {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
-	known := fields{}
+	var known fields
 	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
 			below := path + name + "."
-			known[name] = &field{f.Index, 1 << len(known), below, fieldsOf(f.Type, below)}
+			known = append(known, &field{name, f.Index, 1 << len(known), below, fieldsOf(f.Type, below)})
 		}
 	}
 	return known
@@ -70,7 +80,7 @@ func read[T any](d *decoder, o object) (*T, error) {
 func (d *decoder) setFields(to reflect.Value, o object, parent *field) (first *schema.FieldError) {
 	var given uint64
 	for _, m := range o {
-		f := parent.inner[string(m.name)]
+		f := parent.inner.named(m.name)
 		if f == nil {
 			d.dropped.addMember(parent.path, m)
 			continue
@@ -107,7 +117,7 @@ func (d *decoder) set(to reflect.Value, value jsontext.Value, f *field) (first *
 			}
 		}
 	default:
-		if err := setScalar(to, value, f.path == "durationMs."); err != nil {
+		if err := d.setScalar(to, value, f.path == "durationMs."); err != nil {
 			return &schema.FieldError{Problem: err.Error()}
 		}
 	}

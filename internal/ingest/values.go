@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/auditlake/auditlake/internal/timetext"
@@ -23,10 +24,10 @@ var (
 
 // setScalar stores a string, a number or a boolean in any spelling that leaves no doubt about it.
 // A duration is rounded, since timers give it with a fraction.
-func setScalar(to reflect.Value, value jsontext.Value, isDuration bool) error {
+func (d *decoder) setScalar(to reflect.Value, value jsontext.Value, isDuration bool) error {
 	switch kind := to.Kind(); {
 	case kind == reflect.String && (value[0] == '"' || slices.Contains(freeText, to.Type())):
-		text, err := readText(value)
+		text, err := d.texts.read(value)
 		to.SetString(text)
 		return err
 	case to.Type() == millisType:
@@ -42,6 +43,22 @@ func setScalar(to reflect.Value, value jsontext.Value, isDuration bool) error {
 		return nil
 	}
 	return errors.New("must be " + schema.JSONTypeName(to.Type()))
+}
+
+// recentTexts lets records share the strings that they repeat. That spares more than memory: whatever
+// hashes or encodes them later finds them in the processor's cache.
+type recentTexts [1024]string
+
+func (recent *recentTexts) read(value []byte) (_ string, err error) {
+	const longest = 128
+	if len(value) > longest || value[0] != '"' || bytes.IndexByte(value, '\\') >= 0 {
+		return readText(value)
+	}
+	known := &recent[xxhash.Sum64(value)%uint64(len(recent))]
+	if *known != string(value[1:len(value)-1]) {
+		*known, err = readText(value)
+	}
+	return *known, err
 }
 
 // readText also takes a whole number, as some platforms' ids and error codes are.

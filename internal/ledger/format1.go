@@ -90,12 +90,13 @@ func (e *Edit) Upgrade(ctx context.Context, p *Part) error {
 		return e.GoAround(p, err)
 	}
 	after := slices.Clone(before)
-	starts := match(slices.DeleteFunc(slices.Clone(before), func(r *schema.Record) bool { return !isStart(r) && !isFinish(r) }))
-	for i, r := range after {
-		if start := starts[r]; start != nil && r.DurationMs == nil {
-			after[i] = new(*r)
-			after[i].Pair(&schema.Record{Event: schema.Event{DurationMs: pairingOf(r, start).DurationMs}})
-		}
+	for _, run := range byRun(before) {
+		match(run.fresh, func(start, finish *schema.Record) {
+			if i := indexOf(before, finish.Sequence); finish.DurationMs == nil {
+				after[i] = new(*finish)
+				after[i].Pair(&schema.Record{Event: schema.Event{DurationMs: pairingOf(finish, start).DurationMs}})
+			}
+		})
 	}
 	return e.Revise(ctx, p, before, after)
 }

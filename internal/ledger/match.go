@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/auditlake/auditlake/schema"
@@ -34,6 +35,13 @@ func statedTool(r *schema.Record) string {
 // clue is what a start and a finish of one run must agree in, in one round of matching.
 type clue struct{ callID, tool string }
 
+func (c clue) compare(other clue) int {
+	if order := strings.Compare(c.callID, other.callID); order != 0 {
+		return order
+	}
+	return strings.Compare(c.tool, other.tool)
+}
+
 // rounds match on less and less, but never two different call ids. Each says which of the rows that are left take part.
 var rounds = []func(start bool, callID, tool string) (clue, bool){
 	func(_ bool, callID, tool string) (clue, bool) { return clue{callID, tool}, true },
@@ -44,11 +52,11 @@ var rounds = []func(start bool, callID, tool string) (clue, bool){
 	func(start bool, callID, tool string) (clue, bool) { return clue{}, !start || callID+tool == "" },
 }
 
-// match returns the start of each finish that has one. The result depends on the rows alone, not on their order of arrival.
+// match passes on each finish of one run that has a start. The result depends on the rows alone, not on their order of arrival.
 //
 // A finish takes the latest start that is still open, as brackets are matched, so a call that
 // never finishes leaves the others as they are. Failing that, it may take a start just after it.
-func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
+func match(rows []*schema.Record, pair func(start, finish *schema.Record)) {
 	rank := func(r *schema.Record) int { // a call often starts in the millisecond in which the last one ended
 		if isStart(r) {
 			return 1
@@ -62,30 +70,29 @@ func match(rows []*schema.Record) map[*schema.Record]*schema.Record {
 		}
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.EventID, b.EventID))
 	})
-	type group struct {
-		run
-		clue
-	}
-	starts := make(map[*schema.Record]*schema.Record, len(rows)/2)
+	clues, places := make([]clue, len(rows)), make([]int, 0, len(rows))
 	for _, round := range rounds {
 		if !slices.ContainsFunc(rows, isStart) || !slices.ContainsFunc(rows, isFinish) {
 			break
 		}
-		groups := make(map[group][]int, len(rows)/2)
+		places = places[:0]
 		for i, r := range rows {
 			if shared, takesPart := round(isStart(r), r.ToolCallID, statedTool(r)); takesPart {
-				key := group{runOf(r), shared}
-				groups[key] = append(groups[key], i)
+				clues[i], places = shared, append(places, i)
 			}
 		}
-		for _, places := range groups {
-			matchGroup(rows, places, func(start, finish int) {
-				starts[rows[finish]], rows[start], rows[finish] = rows[start], nil, nil
+		slices.SortFunc(places, func(i, j int) int { return cmp.Or(clues[i].compare(clues[j]), i-j) })
+		for from, to := 0, 0; from < len(places); from = to {
+			for to < len(places) && clues[places[to]] == clues[places[from]] {
+				to++
+			}
+			matchGroup(rows, places[from:to], func(start, finish int) {
+				pair(rows[start], rows[finish])
+				rows[start], rows[finish] = nil, nil
 			})
 		}
 		rows = slices.DeleteFunc(rows, func(r *schema.Record) bool { return r == nil })
 	}
-	return starts
 }
 
 // matchGroup pairs the rows at some places, which are in order of time.

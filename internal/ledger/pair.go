@@ -56,77 +56,101 @@ const farRows = 1 << 20
 type pairer struct {
 	*finder
 	view *View
-	// since is, for each run of the batch, the time before which the batch can change no finish.
-	since map[run]schema.Millis
-	// rows are the batch's, and copies of the stored rows that they can affect.
-	rows []*schema.Record
-	// taken holds the sequences of the starts that earlier finishes have.
-	taken map[int64]bool
-	// inSight holds the sequences of the rows that were matched.
-	inSight map[int64]bool
+	runs map[run]*runRows
+	// taken holds the sequences of the starts that earlier finishes have, and inSight those of the other stored rows that were read.
+	taken, inSight map[int64]bool
+	// starts holds the start of each finish that has one.
+	starts map[*schema.Record]*schema.Record
 }
+
+// runRows holds the starts and finishes of one run.
+type runRows struct {
+	// fresh are the batch's, and stored are copies of the stored rows that those can affect.
+	fresh, stored []*schema.Record
+	// first and last are the times of the fresh ones.
+	first, last schema.Millis
+}
+
+func byRun(records []*schema.Record) map[run]*runRows {
+	runs := map[run]*runRows{}
+	for _, r := range records {
+		if !isStart(r) && !isFinish(r) {
+			continue
+		}
+		key := runOf(r)
+		rows := runs[key]
+		if rows == nil {
+			rows = &runRows{first: r.OccurredAt}
+			runs[key] = rows
+		}
+		rows.fresh, rows.first, rows.last = append(rows.fresh, r), min(rows.first, r.OccurredAt), max(rows.last, r.OccurredAt)
+	}
+	return runs
+}
+
+// since is the time before which the batch can change no finish of the run.
+func (r *runRows) since() schema.Millis { return around(r.first).From }
 
 // pair completes the finishes among records that have their sequences, and returns the pairings that those change in stored rows.
 func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([]*schema.Record, error) {
-	p := &pairer{finder: f, view: v, since: map[run]schema.Millis{}, taken: map[int64]bool{}}
-	near := wanted{}
-	for _, r := range records {
-		if isStart(r) || isFinish(r) {
-			key, since := runOf(r), around(r.OccurredAt).From
-			p.rows, p.since[key] = append(p.rows, r), min(since, cmp.Or(p.since[key], since))
-			near.add(xxhash.Sum64String(key.id), around(r.OccurredAt))
-		}
-	}
-	fresh := len(p.rows)
-	read, err := near.parts(ctx, v, schema.Activity, Scope{})
-	if err != nil {
+	p := &pairer{finder: f, view: v, runs: byRun(records), taken: map[int64]bool{}, starts: make(map[*schema.Record]*schema.Record, len(records)/2)}
+	if err := p.readAndMatch(ctx); err != nil {
 		return nil, err
-	}
-	later, err := p.farParts(ctx, read, p.rows, true)
-	if err != nil {
-		return nil, err
-	}
-	read = append(read, later...)
-	slices.SortFunc(read, newestFirst)
-	if err := p.visit(ctx, v, read, near.keys(), p.gather); err != nil {
-		return nil, err
-	}
-	starts := p.match()
-	// Most finishes have found their start by now, so older files are seldom read.
-	unsure := slices.DeleteFunc(slices.Clone(p.rows), func(r *schema.Record) bool { return !isFinish(r) || p.isSettled(r, starts[r]) })
-	if earlier, err := p.farParts(ctx, read, unsure, false); err != nil {
-		return nil, err
-	} else if len(earlier) > 0 {
-		if err := p.visit(ctx, v, earlier, near.keys(), p.gather); err != nil {
-			return nil, err
-		}
-		starts = p.match()
 	}
 	var changed []*schema.Record
-	for i, r := range p.rows {
-		if !isFinish(r) || i >= fresh && !p.mayChange(r, starts[r]) {
-			continue
+	for _, rows := range p.runs {
+		for _, r := range rows.fresh {
+			if isFinish(r) {
+				pairing := pairingOf(r, p.starts[r])
+				r.Pair(&pairing)
+			}
 		}
-		if pairing := pairingOf(r, starts[r]); i < fresh {
-			r.Pair(&pairing)
-		} else {
-			changed = append(changed, new(pairing))
+		for _, r := range rows.stored {
+			if isFinish(r) && p.mayChange(r, p.starts[r]) {
+				changed = append(changed, new(pairingOf(r, p.starts[r])))
+			}
 		}
 	}
 	slices.SortFunc(changed, BySequence)
 	return changed, nil
 }
 
-// farParts returns the parts, nearest first, that are not read yet and may have a loose end of a record's run: later or earlier than it.
-func (p *pairer) farParts(ctx context.Context, read Parts, records []*schema.Record, later bool) (Parts, error) {
-	ends := wanted{}
-	for _, r := range records {
-		if later {
-			ends.add(looseEndHash(r, later), During(r.OccurredAt+1, r.OccurredAt.Add(reach)))
-		} else {
-			ends.add(looseEndHash(r, later), During(r.OccurredAt.Add(-reach), r.OccurredAt-1))
+// readAndMatch reads the rows that are near the batch or later. Most finishes find their start among those, so older files are seldom read.
+func (p *pairer) readAndMatch(ctx context.Context) error {
+	near, laterEnds, earlierEnds := wanted{}, wanted{}, wanted{}
+	for key, rows := range p.runs {
+		near.add(xxhash.Sum64String(key.id), During(rows.since(), around(rows.last).To))
+		laterEnds.add(looseEndHash(rows.fresh[0], true), During(rows.first+1, rows.last.Add(reach)))
+	}
+	read, err := near.parts(ctx, p.view, schema.Activity, Scope{})
+	if err != nil {
+		return err
+	}
+	later, err := p.farParts(ctx, read, laterEnds, true)
+	if err != nil {
+		return err
+	}
+	read = append(read, later...)
+	slices.SortFunc(read, newestFirst)
+	if err := p.matchWith(ctx, read, near); err != nil {
+		return err
+	}
+	for _, rows := range p.runs {
+		for _, r := range slices.Concat(rows.fresh, rows.stored) {
+			if isFinish(r) && !p.isSettled(r, p.starts[r], rows.since()) {
+				earlierEnds.add(looseEndHash(r, false), During(r.OccurredAt.Add(-reach), r.OccurredAt-1))
+			}
 		}
 	}
+	earlier, err := p.farParts(ctx, read, earlierEnds, false)
+	if err != nil || len(earlier) == 0 {
+		return err
+	}
+	return p.matchWith(ctx, earlier, near)
+}
+
+// farParts returns the parts, nearest first, that are not read yet and may have some loose ends: later or earlier than the batch.
+func (p *pairer) farParts(ctx context.Context, read Parts, ends wanted, later bool) (Parts, error) {
 	parts, err := searchable(ctx, p.view, schema.Activity, ends.span())
 	far := parts.Where(func(part *Part) bool {
 		return !slices.ContainsFunc(read, part.isSame) &&
@@ -142,13 +166,12 @@ func (p *pairer) farParts(ctx context.Context, read Parts, records []*schema.Rec
 }
 
 func (p *pairer) gather(r *schema.Record) {
-	since, concerned := p.since[runOf(r)]
-	switch {
-	case !concerned || !isStart(r) && !isFinish(r) || p.taken[r.Sequence]:
-	case isFinish(r) && r.OccurredAt < since && !p.fromFormat1(r):
+	switch rows := p.runs[runOf(r)]; {
+	case rows == nil || !isStart(r) && !isFinish(r) || p.taken[r.Sequence]:
+	case isFinish(r) && r.OccurredAt < rows.since() && !p.fromFormat1(r):
 		p.taken[r.StartSequence] = true
 	default:
-		p.rows = append(p.rows, new(*r))
+		rows.stored = append(rows.stored, new(*r))
 	}
 }
 
@@ -157,30 +180,37 @@ func (p *pairer) fromFormat1(r *schema.Record) bool {
 	return r.StartSequence == 0 && r.Sequence <= p.view.Format1Sequence()
 }
 
-// match leaves out the starts that are taken, the finishes whose starts are out of sight, and the pairs that are all of format 1.
-func (p *pairer) match() map[*schema.Record]*schema.Record {
+// matchWith adds the rows of some parts, and matches all anew. It leaves out the starts
+// that are taken, the finishes whose starts are out of sight, and the pairs that are all of format 1.
+func (p *pairer) matchWith(ctx context.Context, parts Parts, keys wanted) error {
+	if err := p.visit(ctx, p.view, parts, keys.keys(), p.gather); err != nil {
+		return err
+	}
+	clear(p.starts)
 	p.inSight = map[int64]bool{0: true}
-	var format1 []*schema.Record
-	for _, r := range p.rows {
-		if p.inSight[r.Sequence] = !p.taken[r.Sequence]; p.fromFormat1(r) {
-			format1 = append(format1, r)
-		}
-	}
 	settled := map[*schema.Record]bool{}
-	for finish, start := range match(format1) {
-		settled[finish], settled[start] = true, true
+	for _, rows := range p.runs {
+		var format1 []*schema.Record
+		for _, r := range rows.stored {
+			if p.inSight[r.Sequence] = !p.taken[r.Sequence]; p.fromFormat1(r) {
+				format1 = append(format1, r)
+			}
+		}
+		match(format1, func(start, finish *schema.Record) { settled[start], settled[finish] = true, true })
+		open := slices.DeleteFunc(slices.Clone(rows.stored), func(r *schema.Record) bool {
+			return !p.inSight[r.Sequence] || !p.inSight[r.StartSequence] || settled[r]
+		})
+		match(append(open, rows.fresh...), func(start, finish *schema.Record) { p.starts[finish] = start })
 	}
-	return match(slices.DeleteFunc(slices.Clone(p.rows), func(r *schema.Record) bool {
-		return !p.inSight[r.Sequence] || !p.inSight[r.StartSequence] || settled[r]
-	}))
+	return nil
 }
 
-// isSettled reports whether no earlier row could give a finish another start.
-func (p *pairer) isSettled(finish, start *schema.Record) bool {
+// isSettled reports whether no row before a time could give a finish another start.
+func (p *pairer) isSettled(finish, start *schema.Record, since schema.Millis) bool {
 	if start == nil {
 		return finish.Sequence <= p.view.Heads[schema.Activity] && finish.StartSequence == 0 // it had none before, either
 	}
-	return start.OccurredAt >= p.since[runOf(start)] && start.ToolCallID == finish.ToolCallID &&
+	return start.OccurredAt >= since && start.ToolCallID == finish.ToolCallID &&
 		(finish.ToolCallID != "" || statedTool(start) == statedTool(finish))
 }
 
