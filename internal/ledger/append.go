@@ -85,9 +85,8 @@ func (l *Ledger) commitParcels(ctx context.Context, own *parcel, others []*parce
 	var drafted *Commit
 	tried := map[int64]bool{}
 	after, err := l.commit(ctx, func(v *View) (_ *Commit, err error) {
-		if receipt, taken := v.Receipts[own.id]; taken {
-			outcomes, drafted = receipt.outcomes(len(own.Records)), nil
-			l.sharing.Store(true)
+		if known, taken := v.outcomesOf(own); taken {
+			outcomes, drafted = known, nil
 			return nil, nil
 		} else if own.KeyID != "" && v.KeyID != "" && own.KeyID != v.KeyID {
 			return nil, ErrWrongKey

@@ -73,6 +73,15 @@ func (c *catalog) extents() (sums []Extent) {
 	return sums
 }
 
+func (c *catalog) extentOf(family schema.Family) Extent {
+	for _, x := range c.extents() {
+		if x.Family == family {
+			return x
+		}
+	}
+	return Extent{Family: family}
+}
+
 // meets reports whether the manifest may lead to a family's rows in a scope.
 func (m *manifest) meets(family schema.Family, scope Scope) bool {
 	return slices.ContainsFunc(m.Extents, func(x Extent) bool { return x.Family == family && scope.overlaps(x.Scope) })

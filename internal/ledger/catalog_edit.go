@@ -84,7 +84,7 @@ func (v *View) rewrite(ctx context.Context, c catalog, period *layout.Period, ch
 		}
 	}
 
-	children := slices.SortedFunc(maps.Keys(changes), func(a, b layout.Period) int { return cmp.Compare(a.String(), b.String()) })
+	children := slices.SortedFunc(maps.Keys(changes), layout.Period.Compare)
 	stored, damaged := make([]*manifest, len(children)), make([]bool, len(children))
 	if err := parallel.Each(ctx, parallel.Requests, children, func(ctx context.Context, i int, child layout.Period) (err error) {
 		stored[i], err = v.rewriteManifest(ctx, manifests[child], child, *changes[child])

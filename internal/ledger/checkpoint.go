@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
 )
@@ -25,23 +27,48 @@ func (l *Ledger) ReadCheckpoint(ctx context.Context, number int64) (*Commit, err
 	return c, Damaged(key, err)
 }
 
+// CheckpointLinks returns the links that a checkpoint keeps. Its own comes last.
+func (l *Ledger) CheckpointLinks(ctx context.Context, number int64) ([]Link, error) {
+	c, err := l.ReadCheckpoint(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	links, err := DecodeLinks(c.header.links())
+	return links, Damaged(layout.Checkpoint(number), err)
+}
+
 // viewAt returns a view that still lacks its logged rows. It falls back on the log if the checkpoint is damaged.
 func (l *Ledger) viewAt(ctx context.Context, checkpoint int64) (*View, error) {
 	if checkpoint == 0 {
 		return l.Blank(Link{}, State{}), nil
 	}
+	v := &View{ledger: l, checkpoint: checkpoint}
 	c, err := l.ReadCheckpoint(ctx, checkpoint)
 	if IsMendable(err) && !errors.Is(err, ErrMissing) {
 		if original, logErr := l.ReadCommit(ctx, checkpoint); logErr == nil && original.catalog != nil {
-			v := &View{Link: original.Link, State: original.State, ledger: l, edit: original.header, catalog: original.catalog}
-			v.exposedSince = v.At
-			return v, nil
+			c, err, v.checkpoint, v.exposedSince = original, nil, 0, original.Link.At
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &View{Link: c.Link, State: c.State, ledger: l, edit: c.header, catalog: c.catalog, checkpoint: checkpoint}, nil
+	v.takeState(c)
+	v.edit, v.catalog, v.sinceEdit = c.header, c.catalog, nil
+	return v, nil
+}
+
+// linksAfterCheckpoint returns the links that, for all that the view knows, are only in the log.
+func (v *View) linksAfterCheckpoint() []jsontext.Value {
+	if v.checkpoint >= v.Generation {
+		return v.sinceEdit
+	}
+	return append(v.edit.links(), v.sinceEdit...)
+}
+
+// RecentLinks returns the links after the view's checkpoint.
+func (v *View) RecentLinks() ([]Link, error) {
+	links, err := DecodeLinks(v.linksAfterCheckpoint())
+	return links, Damaged(layout.Log(v.Generation), err)
 }
 
 // newest returns the first object of a kind in a folder whose newest come first. Its name is zero if there is none.
@@ -66,6 +93,8 @@ func (v *View) checkpointed(ctx context.Context) (*View, error) {
 	l := v.ledger
 	if v.checkpoint >= v.Generation || v.lapsed {
 		return v, nil
+	} else if v.Stale() {
+		return nil, ErrOvertaken // its commits may have lapsed since
 	}
 	if err := l.Put(ctx, layout.Checkpoint(v.Generation), Marshal(v.edit)); err != nil {
 		return nil, err

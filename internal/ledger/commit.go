@@ -21,10 +21,10 @@ type draft func(*View) (*Commit, error)
 // next returns a commit that changes nothing, for a draft to fill in.
 func (v *View) next() *Commit {
 	c := &Commit{
-		Link:  Link{Number: v.Number + 1, At: v.ledger.NowMillis(), Prev: v.Hash, PrevAt: v.At, RetentionMs: v.Retention().Milliseconds()},
+		Link:  Link{Number: v.Number + 1, At: v.ledger.NowMillis(), Prev: v.Hash, Tree: v.Merkle.Root(), PrevAt: v.At, RetentionMs: v.Retention().Milliseconds()},
 		State: v.State, base: v,
 	}
-	c.State.Tables = Tables{}
+	c.State.Tables, c.State.LinksHash = Tables{}, Hash{}
 	c.State.Heads = map[schema.Family]int64{}
 	maps.Copy(c.State.Heads, v.Heads)
 	c.State.Uncompacted, c.State.Resting = slices.Clone(v.Uncompacted), false
@@ -71,8 +71,8 @@ func (c *Commit) finish() {
 		c.State.Tables = c.base.with(c.State.Tables)
 		c.State.Receipts = maps.Clone(c.State.Receipts)
 		maps.DeleteFunc(c.State.Receipts, func(id string, _ Receipt) bool { return layout.InboxNumber(id)+3*inboxLife < c.Link.Number })
-		h.Files = Marshal(c.catalog)
-		c.State.Generation, c.State.FilesHash = c.Link.Number, sha256.Sum256(h.Files)
+		h.Files, h.Links = Marshal(c.catalog), c.base.linksAfterCheckpoint()
+		c.State.Generation, c.State.FilesHash, c.State.LinksHash = c.Link.Number, sha256.Sum256(h.Files), h.linksHash()
 	}
 	h.State = Marshal(c.State)
 	c.Link.StateHash = sha256.Sum256(h.State)
@@ -121,7 +121,12 @@ var (
 // ErrOvertaken means that work was done for a list of files that has changed since.
 var ErrOvertaken = errors.New("other processes kept changing the ledger's files: try again")
 
-func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, error) {
+func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (_ *View, err error) {
+	if v.lapsed {
+		if v, err = v.agreeOnNumber(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if v.Number == 0 && l.marker.Load() == nil { // the first commit takes its retention from there
 		if _, err := l.Exists(ctx); err != nil {
 			return nil, err
@@ -142,7 +147,7 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (*View, er
 	}
 	c.finish()
 	data, err := c.encode()
-	if err == nil && v.atRest() && !c.State.Resting {
+	if err == nil && v.atRest() && !c.State.Resting && !v.lapsed {
 		err = l.markResumed(ctx, v)
 	}
 	if err != nil {

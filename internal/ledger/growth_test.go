@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -160,6 +162,28 @@ func TestNoSequenceIsReusedAfterLifecycleRulesRemoveTheLastCommits(t *testing.T)
 		assert.Empty(t, r.Faults(nil))
 		assert.Equal(t, crashed, slices.ContainsFunc(r.All(schema.Admin), func(r *schema.Record) bool { return r.Action == schema.AdminLapsed }))
 	}
+}
+
+func TestWritersThatSeeDifferentEndsOfALapsingLogDoNotFork(t *testing.T) {
+	r := ledgertest.New(t)
+	r.Write(r.Event("published", 0))
+	r.Tend()
+	for range 3 {
+		r.Write(r.Event("never compacted", 0))
+	}
+	r.Advance(90 * day)
+	var late *ledger.Ledger
+	early := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, do func() error) error {
+		if op == objstore.OpCreate && strings.HasPrefix(key, layout.LogFolder) && late == nil {
+			r.Remove(r.Keys(layout.LogFolder)...)
+			late = r.Open(ledger.Options{})
+			ledgertest.AppendTo(t, late, r.Event("late", 0))
+		}
+		return do()
+	}), ledger.Options{Now: r.Now})
+	ledgertest.AppendTo(t, early, r.Event("early", 0))
+	assert.Equal(t, []string{"published", "late", "early"}, r.Runs())
+	assert.Empty(t, r.Faults(nil))
 }
 
 func TestADamagedCheckpointStopsNobodyWhileTheLogHasItsCommit(t *testing.T) {

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -9,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -37,6 +40,17 @@ func Marshal[T any](value T) []byte {
 	}
 	return data
 }
+
+// Unmarshal reads an object that [Marshal] wrote, which is too small to have a hash. Format points into the value.
+func Unmarshal[T any](data []byte, value *T, format *int) error {
+	err := json.Unmarshal(data, value)
+	if err = cmp.Or(err, parquet.CheckFormat(*format)); err == nil && !bytes.Equal(data, Marshal(value)) {
+		return errEdited
+	}
+	return err
+}
+
+var errEdited = errors.New("it has been edited")
 
 // RowHash covers a record's family and the name and value of each column that its source stated.
 func RowHash(r *schema.Record) Hash {

@@ -75,14 +75,26 @@ func (r Receipt) outcomes(records int) []Outcome {
 // awaits reports whether the next commit may take in a batch.
 func (v *View) awaits(id string) bool {
 	_, taken := v.Receipts[id]
-	return !taken && v.Number < layout.InboxNumber(id)+inboxLife
+	return !taken && v.isWithinLife(id)
+}
+
+func (v *View) isWithinLife(id string) bool { return v.Number < layout.InboxNumber(id)+inboxLife }
+
+// outcomesOf returns those of a batch that a commit has taken from the inbox.
+func (v *View) outcomesOf(p *parcel) (outcomes []Outcome, taken bool) {
+	receipt, taken := v.Receipts[p.id]
+	if taken {
+		outcomes = receipt.outcomes(len(p.Records))
+		v.ledger.sharing.Store(true)
+	}
+	return outcomes, taken
 }
 
 // crowd estimates how many batches a commit takes in.
 func (v *View) crowd() float64 {
 	taken := 0
 	for id := range v.Receipts {
-		if v.Number < layout.InboxNumber(id)+inboxLife {
+		if v.isWithinLife(id) {
 			taken++
 		}
 	}
@@ -214,9 +226,8 @@ func (l *Ledger) deliver(ctx context.Context, own *parcel) (outcomes []Outcome, 
 	emptyPolls, commitsPerPoll := 0, lookAhead
 	for err == nil || errors.Is(err, errCrowded) {
 		v := l.Latest()
-		if receipt, taken := v.Receipts[own.id]; taken {
-			l.sharing.Store(true)
-			return receipt.outcomes(len(own.Records)), nil
+		if outcomes, taken := v.outcomesOf(own); taken {
+			return outcomes, nil
 		}
 		switch {
 		case own.id == "" || !v.awaits(own.id):

@@ -57,7 +57,7 @@ func (v *View) mayHaveLapsed(ctx context.Context) (bool, error) {
 	if err == nil && v.Number == 0 && sign.Key != "" {
 		_, err = v.ledger.Exists(ctx) // for its retention
 	}
-	if err != nil || sign.Age <= v.Retention() || v.atRest() && name.Number < v.Number {
+	if err != nil || sign.Age <= v.Retention() || v.atRest() && v.Number == v.checkpoint && name.Number < v.Number {
 		return false, err
 	} else if !v.ledger.store.Time().IsZero() {
 		return true, nil
@@ -69,6 +69,45 @@ func (v *View) mayHaveLapsed(ctx context.Context) (bool, error) {
 	return false, err
 }
 
+// Restart is the number of the commit that follows a lapse.
+type Restart struct {
+	Format int   `json:"format"`
+	Number int64 `json:"number"`
+}
+
+// ReadRestart reads such an object.
+func (l *Ledger) ReadRestart(ctx context.Context, key string) (r Restart, err error) {
+	data, err := l.Get(ctx, key)
+	if err != nil {
+		return r, err
+	}
+	return r, Damaged(key, Unmarshal(data, &r, &r.Format))
+}
+
+// agreeOnNumber returns a lapsed view that stands just before the next commit. While lifecycle rules are at
+// work, two processes can see different ends of the log. So the first of them says which number they all race for.
+func (v *View) agreeOnNumber(ctx context.Context) (*View, error) {
+	l, agreed := v.ledger, Restart{}
+	object, name, err := l.newest(ctx, layout.RestartFolder, layout.KindRestart)
+	if err == nil && object.Key != "" {
+		agreed, err = l.ReadRestart(ctx, object.Key)
+	}
+	if err == nil && (object.Key == "" || object.Age > LogGrace) { // it is of an earlier lapse, or was never used
+		key := layout.Restart(name.Number + 1)
+		if err = l.Put(ctx, key, Marshal(Restart{parquet.Format, max(agreed.Number, v.Number+1)})); err == nil {
+			agreed, err = l.ReadRestart(ctx, key)
+		}
+	}
+	if err != nil {
+		return nil, err
+	} else if agreed.Number <= v.Number {
+		return nil, ErrOvertaken // the view's last commits are gone by now
+	}
+	before := *v
+	before.Number = agreed.Number - 1
+	return &before, nil
+}
+
 // skipLapsed moves the heads past every sequence that lapsed commits can have given out, and records that.
 // It skips one for each millisecond, so it also passes an earlier skip that has lapsed in its turn.
 func (c *Commit) skipLapsed() {
@@ -77,6 +116,14 @@ func (c *Commit) skipLapsed() {
 			c.State.Heads[family] += int64(max(0, c.Link.At-c.Link.PrevAt))
 		}
 	}
-	c.Link.Lost = []Loss{{Commit: c.Link.Number - 1}}
+	links, _ := c.base.RecentLinks() // if those are forged, verify names the gaps
+	previous := c.base.checkpoint
+	for _, k := range links {
+		if k.Number > previous+1 {
+			c.Link.Lost = append(c.Link.Lost, Loss{Commit: k.Number - 1})
+		}
+		previous = k.Number
+	}
+	c.Link.Lost = append(c.Link.Lost, Loss{Commit: c.Link.Number - 1})
 	c.Add(new(AdminRecord(c.Link.At.Time(), schema.AdminLapsed, "lifecycle rules", 0)))
 }

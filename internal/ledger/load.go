@@ -120,8 +120,8 @@ func (v *View) replay(logged []int64, commits []*Commit) (_ *View, err error) {
 		case c == nil:
 		case hole != 0 && !c.standsAlone():
 			// Its files may hold rollups and admin records, which have not expired. An edit of format 1 needs those before it.
-			_, _ = v.takeFiles(c)
 			v.takeState(c)
+			_, _ = v.takeFiles(c)
 		default:
 			if hole != 0 {
 				v.Number, v.Hash, hole = c.Link.Number-1, c.Link.Prev, 0

@@ -38,8 +38,25 @@ type header struct {
 	Link   jsontext.Value `json:"link"`
 	State  jsontext.Value `json:"state"`
 	Files  jsontext.Value `json:"files,omitzero"`
+	// Links, in an edit, repeats those since the last checkpoint. So its own checkpoint keeps them if lifecycle rules remove their commits.
+	Links []jsontext.Value `json:"links,omitempty"`
 	// Format1Edit takes the place of Files in a commit of format 1.
 	Format1Edit *format1Edit `json:"edit,omitzero"`
+}
+
+// links returns those that the header repeats, and its own.
+func (h *header) links() []jsontext.Value {
+	if h.Link == nil {
+		return nil
+	}
+	return append(slices.Clip(h.Links), h.Link)
+}
+
+func (h *header) linksHash() (sum Hash) {
+	if len(h.Links) > 0 {
+		sum = sha256.Sum256(Marshal(h.Links))
+	}
+	return sum
 }
 
 // standsAlone reports whether the commit can be read without those before it.
@@ -84,8 +101,12 @@ func decodeHeader(number int64, data []byte) (*Commit, error) {
 	case h.Hash != (Hash{}) && h.Hash != c.Link.Hash, c.Link.StateHash != sha256.Sum256(h.State):
 		return nil, errStateHash
 	}
-	if err := json.Unmarshal(h.State, &c.State); err != nil || h.Files == nil {
-		return c, err
+	if err := json.Unmarshal(h.State, &c.State); err != nil {
+		return nil, err
+	} else if c.State.LinksHash != h.linksHash() {
+		return nil, errStateHash
+	} else if h.Files == nil {
+		return c, nil
 	}
 	return c, c.decodeFiles()
 }
@@ -125,12 +146,11 @@ func (l *Ledger) ReadCommit(ctx context.Context, number int64) (*Commit, error) 
 
 // readCommits leaves a nil in the place of each commit that is missing.
 func (l *Ledger) readCommits(ctx context.Context, numbers []int64) ([]*Commit, error) {
-	commits := make([]*Commit, len(numbers))
-	return commits, parallel.Each(ctx, parallel.Requests, numbers, func(ctx context.Context, i int, number int64) (err error) {
-		if commits[i], err = l.ReadCommit(ctx, number); errors.Is(err, ErrMissing) {
-			return nil
+	return parallel.Map(ctx, numbers, func(ctx context.Context, number int64) (*Commit, error) {
+		if c, err := l.ReadCommit(ctx, number); !errors.Is(err, ErrMissing) {
+			return c, err
 		}
-		return err
+		return nil, nil
 	})
 }
 
@@ -141,17 +161,16 @@ const logBytesInFlight = 16 << 20
 func (l *Ledger) EachCommit(ctx context.Context, objects []objstore.Object, visit func(c *Commit, data []byte, err error) error) error {
 	weight := func(o objstore.Object) int { return max(int(o.Size), logBytesInFlight/parallel.Requests) }
 	for _, batch := range parallel.Batches(objects, logBytesInFlight, weight) {
-		fetched := make([][]byte, len(batch))
-		if err := parallel.Each(ctx, parallel.Requests, batch, func(ctx context.Context, i int, o objstore.Object) error {
+		fetched, err := parallel.Map(ctx, batch, func(ctx context.Context, o objstore.Object) ([]byte, error) {
 			data, err := l.store.Get(ctx, o.Key)
-			if err == nil && data == nil {
+			if errors.Is(err, objstore.ErrNotFound) {
+				return nil, nil
+			} else if data == nil {
 				data = []byte{}
-			} else if errors.Is(err, objstore.ErrNotFound) {
-				return nil
 			}
-			fetched[i] = data
-			return err
-		}); err != nil {
+			return data, err
+		})
+		if err != nil {
 			return err
 		}
 		for i, data := range fetched {

@@ -1,14 +1,10 @@
 package ledger
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
@@ -97,11 +93,9 @@ func (l *Ledger) Marker(ctx context.Context) (found Marker, err error) {
 	if err != nil {
 		return found, err
 	}
-	if err := cmp.Or(json.Unmarshal(data, &found), parquet.CheckFormat(found.Format)); err != nil {
+	if err = Unmarshal(data, &found, &found.Format); err != nil && !errors.Is(err, errEdited) {
 		return Marker{}, Damaged(layout.Marker, err)
 	}
-	if l.marker.Store(&found); !bytes.Equal(data, Marshal(found)) {
-		return found, Damaged(layout.Marker, errors.New("it has been edited"))
-	}
-	return found, nil
+	l.marker.Store(&found)
+	return found, Damaged(layout.Marker, err)
 }

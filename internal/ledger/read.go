@@ -62,20 +62,17 @@ func (l *Ledger) Read(ctx context.Context, p *Part) (*parquet.Table, error) {
 
 // Records returns the rows of the parts, in the parts' order. They must not be changed.
 func (l *Ledger) Records(ctx context.Context, parts ...*Part) ([]*schema.Record, error) {
-	lists := make([][]*schema.Record, len(parts))
-	err := parallel.Each(ctx, parallel.Requests, parts, func(ctx context.Context, i int, p *Part) (err error) {
+	lists, err := parallel.Map(ctx, parts, func(ctx context.Context, p *Part) ([]*schema.Record, error) {
 		if p.InLog() {
-			lists[i] = p.records
-			return nil
+			return p.records, nil
 		} else if p.Derived() {
-			lists[i], err = l.derive(ctx, p)
-			return err
+			return l.derive(ctx, p)
 		}
 		rows, err := l.Read(ctx, p)
-		if err == nil {
-			lists[i] = rows.Records()
+		if err != nil {
+			return nil, err
 		}
-		return err
+		return rows.Records(), nil
 	})
 	return slices.Concat(lists...), err
 }
@@ -96,16 +93,15 @@ func (v *View) Scan(ctx context.Context, parts []*Part, visit func(*Part, *schem
 
 func (l *Ledger) scanExcept(ctx context.Context, parts []*Part, skip func(*Part, error) bool, visit func(*Part, *schema.Record)) error {
 	for _, batch := range parallel.Batches(parts, rowsInFlight, func(p *Part) int { return p.Rows }) {
-		tables := make([]*parquet.Table, len(batch))
-		if err := parallel.Each(ctx, parallel.Requests, batch, func(ctx context.Context, i int, p *Part) (err error) {
+		tables, err := parallel.Map(ctx, batch, func(ctx context.Context, p *Part) (*parquet.Table, error) {
 			if p.InLog() {
-				return nil
+				return nil, nil
+			} else if rows, err := l.Read(ctx, p); !skip(p, err) {
+				return rows, err
 			}
-			if tables[i], err = l.Read(ctx, p); skip(p, err) {
-				tables[i], err = nil, nil
-			}
-			return err
-		}); err != nil {
+			return nil, nil
+		})
+		if err != nil {
 			return err
 		}
 		var r schema.Record

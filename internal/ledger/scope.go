@@ -3,6 +3,7 @@ package ledger
 import (
 	"math"
 
+	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -41,5 +42,8 @@ func (s Scope) Above(sequence int64) Scope {
 	return s
 }
 
+// ScopeOf selects the rows of a day or a month.
+func ScopeOf(p layout.Period) Scope { return During(p.Day.Start(), p.End()) }
+
 // Scope selects the rows of the partition's day.
-func (p Partition) Scope() Scope { return During(p.Day.Start(), p.Day.End()) }
+func (p Partition) Scope() Scope { return ScopeOf(layout.Period{Day: p.Day}) }

@@ -16,6 +16,8 @@ type Link struct {
 	Number int64         `json:"number"`
 	At     schema.Millis `json:"at"`
 	Prev   Hash          `json:"prev,omitzero"`
+	// Tree is the root of the [Tree] of the links before this one. It is zero in format 1.
+	Tree Hash `json:"tree,omitzero"`
 	// PrevAt tells a predecessor that has expired from one that is missing.
 	PrevAt schema.Millis `json:"prevAt,omitzero"`
 	// RetentionMs repeats the policy. Zero is the default.
@@ -35,6 +37,15 @@ func DecodeLink(stored jsontext.Value) (k Link, err error) {
 	err = json.Unmarshal(stored, &k)
 	k.Stored, k.Hash = stored, sha256.Sum256(stored)
 	return k, err
+}
+
+// DecodeLinks reads several.
+func DecodeLinks(stored []jsontext.Value) (links []Link, err error) {
+	links = make([]Link, len(stored))
+	for i := 0; i < len(links) && err == nil; i++ {
+		links[i], err = DecodeLink(stored[i])
+	}
+	return links, err
 }
 
 // Retention is the policy that the commit repeats.
@@ -103,28 +114,35 @@ type State struct {
 	Uncompacted []int64 `json:"unfolded,omitempty"`
 	// FilesHash covers the list of files in the last edit, as that stores it.
 	FilesHash Hash `json:"files"`
+	// LinksHash covers the earlier links that an edit repeats.
+	LinksHash Hash `json:"links,omitzero"`
 }
 
-// Tables is the state that grows with the number of writers. An edit holds all of it, and any other commit only the entries that it changes.
+// Tables is the state that grows with the number of writers and commits. An edit holds all of it, and any other commit only the entries that it changes.
 type Tables struct {
 	// Positions holds the resume points of followers, and other notes that writers leave for their successors.
 	Positions map[string]string `json:"positions,omitempty"`
 	Origins   map[string]Origin `json:"origins,omitempty"`
 	// Receipts holds those of the batches that the last commits took from the inbox.
 	Receipts map[string]Receipt `json:"receipts,omitempty"`
+	// Merkle has a view's own link, and lacks a commit's, which covers it.
+	Merkle Tree `json:"tree,omitzero"`
 }
 
 // After returns the tables as a commit leaves them.
 func (t Tables) After(c *Commit) Tables {
 	if c.catalog != nil {
-		return c.State.Tables
+		t = c.State.Tables
+	} else {
+		t = t.with(c.State.Tables)
 	}
-	return t.with(c.State.Tables)
+	t.Merkle = t.Merkle.With(&c.Link)
+	return t
 }
 
 // with removes a position that is changed to nothing.
 func (t Tables) with(changes Tables) Tables {
-	t = Tables{merged(t.Positions, changes.Positions), merged(t.Origins, changes.Origins), merged(t.Receipts, changes.Receipts)}
+	t = Tables{merged(t.Positions, changes.Positions), merged(t.Origins, changes.Origins), merged(t.Receipts, changes.Receipts), t.Merkle}
 	if len(changes.Positions) > 0 {
 		maps.DeleteFunc(t.Positions, func(_, value string) bool { return value == "" })
 	}

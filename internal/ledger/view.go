@@ -23,6 +23,8 @@ type View struct {
 	// edit is the header of the last edit, and catalog its list of files.
 	edit    header
 	catalog *catalog
+	// sinceEdit holds the links of the commits after that.
+	sinceEdit []jsontext.Value
 	// logged holds the rows of the commits in State.Uncompacted, and pairings those commits' changes to earlier rows.
 	logged   Parts
 	pairings *loggedPairings
@@ -89,12 +91,12 @@ func (v *View) Unsealed() Parts {
 
 // Extent sums up all parts of a family, expired or not. It makes no request.
 func (v *View) Extent(family schema.Family) Extent {
-	for _, x := range (&catalog{Files: slices.Concat(v.catalog.Files, v.logged), Manifests: v.catalog.Manifests}).extents() {
-		if x.Family == family {
-			return x
-		}
-	}
-	return Extent{Family: family}
+	return (&catalog{Files: slices.Concat(v.catalog.Files, v.logged), Manifests: v.catalog.Manifests}).extentOf(family)
+}
+
+// ExtentOf sums up the files of a family that a month's manifest leads to. It makes no request.
+func (v *View) ExtentOf(month layout.Period, family schema.Family) Extent {
+	return (&catalog{Manifests: slices.DeleteFunc(slices.Clone(v.catalog.Manifests), func(m *manifest) bool { return m.period != month })}).extentOf(family)
 }
 
 // Retention is the ledger's policy, as the view's commit repeats it.
@@ -151,7 +153,7 @@ func (v *View) apply(c *Commit) (*View, error) {
 func (v *View) takeState(c *Commit) {
 	tables := v.After(c)
 	v.Link, v.State = c.Link, c.State
-	v.Tables = tables
+	v.Tables, v.sinceEdit = tables, append(slices.Clip(v.sinceEdit), c.Link.Stored)
 }
 
 // takeFiles gives a view that is being built the files of a commit, if that is an edit.
@@ -163,7 +165,7 @@ func (v *View) takeFiles(c *Commit) (edited bool, err error) {
 		}
 	}
 	if c.catalog != nil {
-		v.edit, v.catalog = c.header, c.catalog
+		v.edit, v.catalog, v.sinceEdit = c.header, c.catalog, nil
 	}
 	return c.catalog != nil, err
 }

@@ -40,3 +40,12 @@ func Batches[T any](items []T, limit int, weight func(T) int) (batches [][]T) {
 	}
 	return batches
 }
+
+// Map returns the result of a request for each item, in the items' order. After an error, those that it lacks are zero.
+func Map[T, R any](ctx context.Context, items []T, request func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	return results, Each(ctx, Requests, items, func(ctx context.Context, i int, item T) (err error) {
+		results[i], err = request(ctx, item)
+		return err
+	})
+}

@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -43,21 +42,14 @@ func Decode(data []byte, family schema.Family) (t *Table, sum [sha256.Size]byte,
 	if sum, err = Checksum(data); err != nil {
 		return nil, sum, err
 	}
-	defer func() {
-		if cause := recover(); cause != nil { // the Parquet reader panics on some malformed input
-			t, err = nil, fmt.Errorf("it is not valid Parquet: %v", cause)
-		}
-	}()
-	t, err = decode(data, family)
+	err = withReader(data, func(in *file.Reader) (err error) {
+		t, err = decode(in, family)
+		return err
+	})
 	return t, sum, err
 }
 
-func decode(data []byte, family schema.Family) (*Table, error) {
-	in, err := file.NewParquetReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	defer in.Close()
+func decode(in *file.Reader, family schema.Family) (*Table, error) {
 	entry := func(key string) string {
 		if value := in.MetaData().KeyValueMetadata().FindValue(key); value != nil {
 			return *value
@@ -79,6 +71,7 @@ func decode(data []byte, family schema.Family) (*Table, error) {
 		t.rows, size = t.rows+int(rows), size+bytes
 	}
 	reader := columnReader{Table: t, groups: groups, levels: make([]int16, t.rows)}
+	var err error
 	for i, stored := range in.MetaData().Schema.Columns() {
 		switch column := schema.ColumnNamed(stored.Name()); {
 		case column == nil:
@@ -179,29 +172,4 @@ func (r *columnReader) readNumbers(index int, column *schema.Column) error {
 	}
 	r.numbers = append(r.numbers, numbers)
 	return nil
-}
-
-// NullColumns returns the names of the columns that a file's statistics show to hold no value. It reads only the footer.
-func NullColumns(data []byte) (names []string) {
-	defer func() {
-		if recover() != nil { // whoever reads the rows reports the damage
-			names = nil
-		}
-	}()
-	in, err := file.NewParquetReader(bytes.NewReader(data))
-	if err != nil {
-		return nil
-	}
-	defer in.Close()
-	for i, column := range in.MetaData().Schema.Columns() {
-		empty := true
-		for _, group := range in.MetaData().RowGroups {
-			statistics := group.Columns[i].MetaData.Statistics
-			empty = empty && statistics != nil && statistics.GetNullCount() == group.NumRows
-		}
-		if empty {
-			names = append(names, column.Name())
-		}
-	}
-	return names
 }

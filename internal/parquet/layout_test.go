@@ -62,3 +62,27 @@ func TestOnlyAColumnThatIsNullInEveryRowGroupCountsAsNull(t *testing.T) {
 	assert.NotContains(t, NullColumns(data), "duration_ms")
 	assert.Empty(t, NullColumns(data[:len(data)/2]))
 }
+
+func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {
+	rows := func(change func(*schema.Record)) (records []*schema.Record) {
+		for i := range groupRows + 100 {
+			event := schema.Event{Sequence: int64(i + 1), OccurredAt: 1000, RunID: fmt.Sprint("run-", i/8*2), AgentID: "main", DurationMs: new(int64(i - 5))}
+			records = append(records, &schema.Record{Family: schema.Activity, Event: event})
+		}
+		change(records[groupRows+50])
+		return records
+	}
+	honest := rows(func(*schema.Record) {})
+	data, _, err := Encode(schema.Activity.Columns(), honest, "")
+	require.NoError(t, err)
+	assert.NoError(t, CheckIndex(data, honest))
+	for name, change := range map[string]func(*schema.Record){
+		"below the least":       func(r *schema.Record) { r.DurationMs = new(int64(-1)) },
+		"above the greatest":    func(r *schema.Record) { r.AgentID = "other" },
+		"not in the filter":     func(r *schema.Record) { r.RunID = "run-2055" },
+		"in a column of NULLs":  func(r *schema.Record) { r.Channel = "slack" },
+		"a NULL that is denied": func(r *schema.Record) { r.AgentID = "" },
+	} {
+		assert.ErrorIs(t, CheckIndex(data, rows(change)), errIndex, name)
+	}
+}

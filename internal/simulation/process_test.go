@@ -162,7 +162,8 @@ func (a *actor) read(ctx context.Context) error {
 		return a.count(ctx)
 	case 1:
 		status, err := a.ledger.Status(ctx)
-		if err == nil && status.Digest != "" {
+		// Lifecycle rules can take back the commits after the last checkpoint, and verify then rightly says that they are gone.
+		if err == nil && status.Digest != "" && (!a.lifecycle || status.Commits <= a.ledger.Latest().Checkpoint()) {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			a.digests = append(a.digests, status.Digest)

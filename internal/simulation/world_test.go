@@ -228,7 +228,7 @@ func (w *world) audit(ctx context.Context) {
 	w.checkPublished()
 
 	var digest *ledger.Digest
-	if len(w.digests) > 0 && !w.lifecycle { // which can remove a digest's commit, and verify then says so
+	if len(w.digests) > 0 {
 		parsed, err := ledger.ParseDigest(pick(w, w.digests...))
 		w.must("the digest", err)
 		digest = &parsed

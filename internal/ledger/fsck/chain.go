@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 
@@ -18,6 +17,8 @@ import (
 type link struct {
 	ledger.Link
 	key string
+	// spare says that neither the log nor history has it.
+	spare bool
 }
 
 // hole is a stretch of commits that nothing holds, from first up to the one before next.
@@ -36,8 +37,11 @@ type chain struct {
 	// unread holds the objects of history and the checkpoints that come later, and pending the links that are not passed on yet.
 	unread  []string
 	pending map[int64]link
+	spares  spares
 
 	last link
+	// tree has every link up to the last.
+	tree ledger.Tree
 	// newest is the last commit that can be read, from the log or else from a checkpoint.
 	newest *ledger.Commit
 	// tables are as that commit leaves them.
@@ -62,6 +66,8 @@ func placeOf(key string) int64 {
 func (c *chain) read(ctx context.Context) error {
 	c.pending, c.losses, c.unread = map[int64]link{}, map[ledger.Loss]int64{}, c.keys(layout.KindCheckpoint, layout.KindLinks)
 	slices.SortStableFunc(c.unread, func(a, b string) int { return cmp.Compare(placeOf(a), placeOf(b)) })
+	c.spares.checkpoints, c.spares.recent = c.keys(layout.KindCheckpoint), c.keys(layout.KindRecentLinks)
+	slices.Reverse(c.spares.checkpoints)
 	if err := c.EachCommit(ctx, c.objects[layout.KindLog], func(commit *ledger.Commit, _ []byte, err error) error {
 		if err != nil {
 			return c.note(err)
@@ -69,7 +75,7 @@ func (c *chain) read(ctx context.Context) error {
 		if err := c.readUpTo(ctx, commit.Link.Number); err != nil {
 			return err
 		}
-		if c.add(link{commit.Link, layout.Log(commit.Link.Number)}) {
+		if c.add(link{Link: commit.Link, key: layout.Log(commit.Link.Number)}) {
 			c.newest, c.tables = commit, c.tables.After(commit)
 			c.onCommit(commit)
 		}
@@ -84,13 +90,13 @@ func (c *chain) read(ctx context.Context) error {
 func (c *chain) readUpTo(ctx context.Context, place int64) error {
 	for ; len(c.unread) > 0 && placeOf(c.unread[0]) <= place; c.unread = c.unread[1:] {
 		key := c.unread[0]
-		err := c.passOnBefore(placeOf(key) - 2)
+		err := c.passOnBefore(ctx, placeOf(key)-2)
 		if err == nil && layout.Parse(key).Kind == layout.KindCheckpoint {
 			err = c.noteUnlessSwept(c.addCheckpoint(ctx, key))
 		} else if err == nil {
 			links, failure := retention.ReadHistory(ctx, c.Ledger, key)
 			for _, k := range links {
-				c.add(link{k, key})
+				c.add(link{Link: k, key: key})
 			}
 			err = c.note(failure)
 		}
@@ -98,7 +104,7 @@ func (c *chain) readUpTo(ctx context.Context, place int64) error {
 			return err
 		}
 	}
-	return c.passOnBefore(place - 2)
+	return c.passOnBefore(ctx, place-2)
 }
 
 func (c *chain) add(k link) bool {
@@ -127,11 +133,9 @@ func (c *chain) addCheckpoint(ctx context.Context, key string) error {
 	case !known && ahead && !clock.Outlived(max(clock.At, c.newest.Link.At)):
 		c.fault(layout.Log(number), "it is missing, unless the checkpoint of that number is forged")
 		return ledger.Damaged(key, errors.New("it is forged, unless its commit is missing from the log"))
-	case !known && !clock.Outlived(clock.At):
-		c.fault(layout.Log(number), ledger.ErrMissing.Error())
 	}
 	if !known {
-		c.pending[number] = link{copied.Link, key}
+		c.pending[number] = link{copied.Link, key, true}
 	}
 	if c.newest == nil || number > c.newest.Link.Number {
 		c.newest, c.tables = copied, copied.State.Tables
@@ -139,16 +143,19 @@ func (c *chain) addCheckpoint(ctx context.Context, key string) error {
 	return nil
 }
 
-func (c *chain) passOnBefore(end int64) error {
-	for len(c.pending) > 0 {
+func (c *chain) passOnBefore(ctx context.Context, end int64) (err error) {
+	for len(c.pending) > 0 && c.last.Number+1 < end {
 		number := c.last.Number + 1
 		if _, next := c.pending[number]; !next {
-			number = slices.Min(slices.Collect(maps.Keys(c.pending)))
+			if number, err = c.nextKnown(ctx, number); err != nil || number >= end {
+				return err
+			}
 		}
-		if number >= end {
-			break
+		previous := c.last
+		current, known := c.pending[number]
+		if !known {
+			current = c.spares.links[number]
 		}
-		previous, current := c.last, c.pending[number]
 		delete(c.pending, number)
 		c.follow(current)
 		if err := c.onLink(previous, current); err != nil {
@@ -171,7 +178,7 @@ func (c *chain) follow(k link) {
 			c.losses[loss] = k.Number
 		}
 	}
-	c.last = k
+	c.last, c.tree = k, c.tree.With(&k.Link)
 	c.links++
 }
 
@@ -180,10 +187,15 @@ func closedDays(v *ledger.View, expirableBefore schema.Day) ledger.Days {
 	return v.ClosedDays().With(ledger.DayRun{Last: v.ExpiredBefore - 1}).Before(expirableBefore)
 }
 
-// unexcusedHoles leaves out the holes that lifecycle rules can have made, under a view's retention or one that has been lengthened since.
-func (c *chain) unexcusedHoles(v *ledger.View) []hole {
+// mayHaveLapsed reports whether lifecycle rules can have removed a commit of that time, under a view's retention or one that has been lengthened since.
+func mayHaveLapsed(v *ledger.View, at schema.Millis) bool {
+	return at != 0 && (v.Outlived(at) || at.Add(ledger.MaxFuture).Day() < v.LapsedBefore)
+}
+
+// unexcusedHoles leaves out the holes that lifecycle rules can have made: in format 1, whose checkpoints kept no links, and after a checkpoint.
+func (c *chain) unexcusedHoles(v *ledger.View, checkpoint int64) []hole {
 	return slices.DeleteFunc(slices.Clone(c.holes), func(h hole) bool {
-		at := h.next.PrevAt
-		return at != 0 && (v.Outlived(at) || at.Add(ledger.MaxFuture).Day() < v.LapsedBefore)
+		afterFormat1 := h.next.Tree == ledger.Hash{} || h.next.Tree == ledger.Tree{}.Root()
+		return (afterFormat1 || h.first > checkpoint) && mayHaveLapsed(v, h.next.PrevAt)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -52,7 +53,7 @@ func TestADigestShowsALedgerThatWasRolledBackUnderItsHistory(t *testing.T) {
 	commit(t, r, "kept")
 	hidden := commit(t, r, "hidden")
 	digest := digestOf(t, r)
-	require.NoError(t, retention.WriteHistory(t.Context(), r.Ledger, hidden))
+	require.NoError(t, retention.WriteHistory(t.Context(), r.Ledger, layout.LinksFolder, hidden))
 	r.Remove(layout.Log(hidden.Number))
 	require.Equal(t, []string{"kept"}, r.Runs())
 	assert.Contains(t, r.Faults(digest), layout.Log(hidden.Number))
@@ -74,7 +75,7 @@ func TestACommitCannotExcuseAHoleAfterIt(t *testing.T) {
 	r.Remove(append(files, layout.Log(first.Number), layout.Log(second.Number))...)
 	first.Groups, first.Lost = nil, []ledger.Loss{{Commit: second.Number}}
 	first.Stored = ledger.Marshal(first)
-	require.NoError(t, retention.WriteHistory(t.Context(), r.Ledger, first))
+	require.NoError(t, retention.WriteHistory(t.Context(), r.Ledger, layout.LinksFolder, first))
 	require.Empty(t, r.Runs())
 	assert.Contains(t, r.Faults(digest), layout.Log(second.Number))
 }
@@ -206,4 +207,54 @@ func TestAListingThatMissesANewObjectIsNoFault(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, verdict.Faults, key)
 	}
+}
+
+func TestADigestHoldsAfterLifecycleRulesHaveRemovedItsCommits(t *testing.T) {
+	for _, maintained := range []bool{false, true} {
+		r := ledgertest.New(t)
+		var digests []*ledger.Digest
+		for range 3 {
+			commit(t, r, "first")
+			digests = append(digests, digestOf(t, r))
+			commit(t, r, "second")
+			require.NoError(t, r.Compact(t.Context(), &ledger.Pass{Thorough: true}))
+			if maintained {
+				r.Tend()
+			}
+			r.Advance(90 * day)
+			r.Remove(r.Keys(layout.LogFolder)...)
+		}
+		for _, digest := range digests {
+			verdict, err := fsck.Verify(t.Context(), r.Ledger, fsck.Against{Digest: digest})
+			require.NoError(t, err)
+			assert.Empty(t, verdict.Faults)
+			assert.EqualValues(t, r.Latest().Number, verdict.Commits)
+			assert.Zero(t, verdict.Unproved)
+		}
+	}
+}
+
+func TestADigestShowsARewriteOfAYearOldAdminRecord(t *testing.T) {
+	r := settled(t)
+	r.Advance(365 * day)
+	r.DeleteExpired()
+	r.Advance(2 * day)
+	r.Tend()
+	digest, old := digestOf(t, r), slices.MinFunc(r.Parts(schema.Admin), func(a, b *ledger.Part) int { return int(a.First - b.First) })
+	require.Empty(t, r.Faults(digest))
+
+	records, err := r.Records(t.Context(), old)
+	require.NoError(t, err)
+	records[0].Actor.ID = "someone else"
+	data, sum, err := parquet.Encode(schema.Admin.Columns(), records, "")
+	require.NoError(t, err)
+	forged := *old
+	forged.Hash, forged.Bytes = sum, len(data)
+	r.Tamper(old.Key, data)
+	r.Forge(func(*ledger.Commit) {}, ledger.Parts{old}, &forged)
+	assert.Contains(t, r.Faults(digest), old.Key)
+
+	// Nor does it help to make the old commits look as if lifecycle rules had removed them.
+	r.Remove(r.Keys(layout.LinksFolder)[0])
+	assert.NotEmpty(t, r.Faults(digest))
 }

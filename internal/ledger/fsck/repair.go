@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -74,10 +75,10 @@ type repairer struct {
 	claims map[ledger.Partition][]claim
 	// logged holds the log objects that have rows of each partition.
 	logged map[ledger.Partition][]string
-	// checkpointed holds the links of which a checkpoint is the only trace.
-	checkpointed []ledger.Link
-	tombstones   tombstones
-	lost         []ledger.Loss
+	// unarchived holds the links that history lacks.
+	unarchived []link
+	tombstones tombstones
+	lost       []ledger.Loss
 }
 
 func (r *repairer) noteLink(_, k link) error {
@@ -87,8 +88,8 @@ func (r *repairer) noteLink(_, k link) error {
 			r.logged[group.Partition] = append(r.logged[group.Partition], k.key)
 		}
 	}
-	if kind == layout.KindCheckpoint {
-		r.checkpointed = append(r.checkpointed, k.Link)
+	if kind != layout.KindLinks {
+		r.unarchived = append(r.unarchived, k)
 	}
 	return nil
 }
@@ -98,6 +99,7 @@ func (r *repairer) findHead(setAside []string) {
 	r.head = r.Blank(newest.Link, newest.State)
 	r.head.Heads, r.head.Uncompacted, r.head.Tables = map[schema.Family]int64{}, nil, r.tables
 	maps.Copy(r.head.Heads, newest.State.Heads)
+	r.head.Merkle = r.tree
 	last := max(r.head.Number, r.lastLogged, r.last.Number)
 	for _, key := range setAside {
 		if name := layout.Parse(key); name.Kind == layout.KindLog {
@@ -116,7 +118,7 @@ func (r *repairer) findHead(setAside []string) {
 		}
 	}
 	r.head.Closed, r.head.ExpiredBefore = r.head.Closed.With(ledger.DayRun{Last: r.head.ExpiredBefore - 1}).Before(r.expirableBefore), 0
-	for _, h := range r.unexcusedHoles(r.head) {
+	for _, h := range r.unexcusedHoles(r.head, math.MaxInt64) {
 		if loss := (ledger.Loss{Commit: h.next.Number - 1}); r.losses[loss] == 0 {
 			r.lost = append(r.lost, loss)
 			r.report.LostCommits += int(h.next.Number - h.first)
@@ -161,10 +163,8 @@ func (r *repairer) commit(ctx context.Context, by string) error {
 		moved, records = append(moved, key), append(records, &record)
 	}
 	r.report.SetAside = moved
-	for _, k := range r.checkpointed { // which will soon be swept
-		if err := retention.WriteHistory(ctx, r.Ledger, k); err != nil {
-			return err
-		}
+	if err := r.saveLinks(ctx); err != nil {
+		return err
 	}
 	record := ledger.AdminRecord(r.Now(), schema.AdminRebuilt, by, r.report.Lost)
 	if _, err := r.edit.Impose(ctx, func(c *ledger.Commit) {
@@ -175,4 +175,17 @@ func (r *repairer) commit(ctx context.Context, by string) error {
 		return fmt.Errorf("commit the repair (if a writer came first, stop it and try again): %w", err)
 	}
 	return parallel.Each(ctx, parallel.Requests, moved, func(ctx context.Context, _ int, key string) error { return r.Store().Delete(ctx, key) })
+}
+
+// saveLinks stands in for the checkpoints that the repair's own does not follow from. A commit that the log has lost goes into history for good.
+func (r *repairer) saveLinks(ctx context.Context) error {
+	var recent []ledger.Link
+	for _, k := range r.unarchived {
+		if !k.spare || mayHaveLapsed(r.head, k.At) {
+			recent = append(recent, k.Link)
+		} else if err := retention.WriteHistory(ctx, r.Ledger, layout.LinksFolder, k.Link); err != nil {
+			return err
+		}
+	}
+	return retention.WriteHistory(ctx, r.Ledger, layout.RecentFolder, recent...)
 }

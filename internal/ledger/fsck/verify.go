@@ -74,7 +74,7 @@ func (s *inventory) contradicts(earlier *inventory, commit int64) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(s.keys(layout.KindLog, layout.KindLinks), func(key string) bool { return layout.Parse(key).Number <= commit && !earlier.has(key) })
+	return slices.ContainsFunc(s.keys(layout.KindLog, layout.KindLinks, layout.KindRecentLinks), func(key string) bool { return layout.Parse(key).Number <= commit && !earlier.has(key) })
 }
 
 type verifier struct {
@@ -87,6 +87,9 @@ type verifier struct {
 	guard *retention.Guard
 	// expired holds the days whose rows need not all be there. It is known once the chain has been read.
 	expired ledger.Days
+
+	// treeAgrees says that the chain up to the view has the view's tree.
+	treeAgrees bool
 
 	sequences sequenceCheck
 	rows      rowCheck
@@ -146,6 +149,11 @@ func (c *verifier) open(ctx context.Context) error {
 			return err
 		}
 	}
+	links, err := v.RecentLinks()
+	if err != nil {
+		return err
+	}
+	c.spares.add(layout.Log(v.Generation), links)
 	c.view, c.verdict.Digest = v, v.Digest().String()
 	c.guard = retention.NewGuard(c.Ledger, v, v.ClosedDays().With(ledger.DayRun{Last: v.Cutoff().Day() - 1}))
 	for number := max(c.lastLogged+1, v.Number-maxCommitsDuringListing); number <= v.Number; number++ {

@@ -15,18 +15,32 @@ func (c *verifier) checkLink(previous, current link) {
 		c.fault(previous.key, fmt.Sprintf("commit %d does not follow from it, so one of the two was replaced", current.Number))
 		c.fault(current.key, fmt.Sprintf("it does not follow from commit %d, so one of the two was replaced", previous.Number))
 	}
-	if c.view != nil && current.Number == c.view.Number && current.Hash != c.view.Hash {
-		c.fault(current.key, "it is not the commit that queries are answered from")
+	if current.spare && !mayHaveLapsed(c.clock(), current.At) {
+		c.fault(layout.Log(current.Number), ledger.ErrMissing.Error())
+	}
+	if c.view != nil && current.Number == c.view.Number {
+		if current.Hash != c.view.Hash {
+			c.fault(current.key, "it is not the commit that queries are answered from")
+		}
+		c.treeAgrees = c.tree.Root() == c.view.Merkle.Root()
 	}
 	if d := c.against.Digest; d != nil && current.Number == d.Commit {
 		c.digested.link, c.digested.expirableBefore = current, c.expirableBefore
 	}
 }
 
+// clock returns a view that tells what has expired, even if the ledger cannot be opened.
+func (c *verifier) clock() *ledger.View {
+	if c.view == nil {
+		return c.Blank(c.last.Link, ledger.State{})
+	}
+	return c.view
+}
+
 // checkChain judges what only the whole chain shows.
 func (c *verifier) checkChain() {
-	clock := cmp.Or(c.view, c.Blank(ledger.Link{}, ledger.State{}))
-	for _, h := range c.unexcusedHoles(clock) {
+	clock := c.clock()
+	for _, h := range c.unexcusedHoles(clock, clock.Checkpoint()) {
 		last := h.next.Number - 1
 		if lostAt := c.losses[ledger.Loss{Commit: last}]; lostAt == 0 {
 			c.fault(layout.Log(last), fmt.Sprintf("it is missing, and no history holds commits %d to %d", h.first, last))
@@ -39,6 +53,9 @@ func (c *verifier) checkChain() {
 			c.fault(layout.Log(v.Number+1), fmt.Sprintf("queries stop before it, and the chain goes on to commit %d", c.last.Number))
 		} else {
 			c.checkHeads()
+		}
+		if len(c.faults) == 0 && v.Number > 0 && !c.treeAgrees { // any other fault in the chain says more
+			c.fault(layout.Log(v.Number), "its Merkle tree is not that of the commits before it")
 		}
 		c.expired = closedDays(v, c.expirableBefore).With(ledger.DayRun{Last: v.Cutoff().Day() - 1})
 	}

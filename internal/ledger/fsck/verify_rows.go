@@ -11,6 +11,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/parallel"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -142,7 +143,7 @@ func (c *verifier) checkPartition(ctx context.Context, partition ledger.Partitio
 }
 
 func (c *verifier) readProofs(ctx context.Context, p *ledger.Part, done *progress) ([]proof, error) {
-	records, err := c.Records(ctx, p)
+	records, err := c.readChecked(ctx, p)
 	if err != nil {
 		done.unreadable = true
 		return nil, c.noteRead(p, err)
@@ -150,6 +151,23 @@ func (c *verifier) readProofs(ctx context.Context, p *ledger.Part, done *progres
 		c.fault(p.Key, "the ledger's description of it is wrong, so queries could miss its rows")
 	}
 	return proofsOf(records, p.Key), nil
+}
+
+// readChecked also looks at what queries go by to skip a file's rows.
+func (c *verifier) readChecked(ctx context.Context, p *ledger.Part) ([]*schema.Record, error) {
+	if p.InLog() {
+		return c.Records(ctx, p)
+	}
+	data, err := c.Fetch(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	rows, _, err := parquet.Decode(data, p.Family)
+	if err != nil {
+		return nil, ledger.Damaged(p.Key, err)
+	}
+	records := rows.Records()
+	return records, ledger.Damaged(p.Key, parquet.CheckIndex(data, records))
 }
 
 // noteRead lets a file be missing once lifecycle rules may have removed it.

@@ -66,7 +66,7 @@ func TestVerifyNamesEveryMissingObject(t *testing.T) {
 		r.Tamper(key, nil)
 		switch faults := r.Faults(digest); {
 		case strings.HasPrefix(key, layout.ErasureFolder): // it has served its purpose
-		case strings.HasPrefix(key, layout.CheckpointFolder): // the log still holds the original
+		case strings.HasPrefix(key, layout.CheckpointFolder), strings.HasPrefix(key, layout.RecentFolder): // the log still holds the original
 			assert.Equal(t, ledgertest.VariedRuns, r.Runs())
 		case strings.HasPrefix(key, "history/"):
 			assert.NotEmpty(t, faults, key)

@@ -37,7 +37,10 @@ func (c *verifier) checkUnreferenced(ctx context.Context) error {
 		listed[key] = &ledger.Part{Key: key}
 	}
 	var objects []objstore.Object
-	for _, kind := range []layout.Kind{layout.KindErasure, layout.KindResumed, layout.KindInbox, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary} {
+	for _, kind := range []layout.Kind{
+		layout.KindErasure, layout.KindRecentLinks, layout.KindResumed, layout.KindRestart,
+		layout.KindInbox, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary,
+	} {
 		objects = append(objects, c.objects[kind]...)
 	}
 	return parallel.Each(ctx, partitionsAtOnce, objects, func(ctx context.Context, _ int, object objstore.Object) error {
@@ -50,8 +53,15 @@ func (c *verifier) checkUnreferenced(ctx context.Context) error {
 
 func (c *verifier) checkObject(ctx context.Context, object objstore.Object, sealed *ledger.Part) error {
 	key, kind := object.Key, layout.Parse(object.Key).Kind
-	if kind == layout.KindErasure {
+	switch kind {
+	case layout.KindErasure:
 		_, err := retention.ReadErasureManifest(ctx, c.Ledger, key)
+		return err
+	case layout.KindRecentLinks:
+		_, err := retention.ReadHistory(ctx, c.Ledger, key)
+		return err
+	case layout.KindRestart:
+		_, err := c.ReadRestart(ctx, key)
 		return err
 	}
 	switch data, err := c.Get(ctx, key); {

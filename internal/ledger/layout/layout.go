@@ -22,11 +22,13 @@ const (
 	LogFolder        = "log/"
 	CheckpointFolder = "checkpoints/"
 	ResumedFolder    = CheckpointFolder + "resumed/"
+	RestartFolder    = CheckpointFolder + "restarts/"
 	InboxFolder      = "inbox/"
 	ManifestFolder   = "manifests/"
 	OpenFolder       = "open/"
 	SummaryFolder    = string(schema.Summaries) + "/"
 	LinksFolder      = "history/commits/"
+	RecentFolder     = "history/recent/"
 	ErasureFolder    = "history/erasures/"
 	AsideFolder      = "aside/"
 )
@@ -42,18 +44,21 @@ func NamedFor(key string, hash sum) bool { return strings.Contains(key, Short(ha
 // Log names a commit.
 func Log(number int64) string { return fmt.Sprintf("%s%016d.parquet", LogFolder, number) }
 
-// lastNumber inverts the numbers of checkpoints, so that the newest is the first key of a listing.
 const lastNumber = 9_999_999_999_999_999
 
-// Checkpoint names the checkpoint of a commit.
-func Checkpoint(number int64) string {
-	return fmt.Sprintf("%s%016d.json", CheckpointFolder, lastNumber-number)
+// newestFirst inverts a number, so that the newest object is the first key of a listing.
+func newestFirst(folder string, number int64) string {
+	return fmt.Sprintf("%s%016d.json", folder, lastNumber-number)
 }
 
-// Resumed names the sign that recording went on after a commit. The newest comes first.
-func Resumed(number int64) string {
-	return fmt.Sprintf("%s%016d.json", ResumedFolder, lastNumber-number)
-}
+// Checkpoint names the checkpoint of a commit.
+func Checkpoint(number int64) string { return newestFirst(CheckpointFolder, number) }
+
+// Resumed names the sign that recording went on after a commit.
+func Resumed(number int64) string { return newestFirst(ResumedFolder, number) }
+
+// Restart names the agreement on where the log goes on after a ledger's nth lapse.
+func Restart(n int64) string { return newestFirst(RestartFolder, n) }
 
 // InboxID tells apart the batches that wait for the commits after one.
 func InboxID(after int64, random string) string { return fmt.Sprintf("%016d-%s", after, random) }
@@ -87,6 +92,9 @@ func (p Period) End() schema.Millis {
 	return p.Day.End()
 }
 
+// Compare orders periods by their names.
+func (p Period) Compare(q Period) int { return strings.Compare(p.String(), q.String()) }
+
 func (p Period) String() string {
 	if p.Month {
 		return strings.TrimSuffix(p.Day.String(), "-01")
@@ -115,9 +123,9 @@ func Published(family schema.Family, day schema.Day, first, last int64) string {
 	return fmt.Sprintf("%s/dt=%s/%016d-%016d.parquet", family, day, first, last)
 }
 
-// Links names a piece of the hash chain.
-func Links(first, last int64, hash sum) string {
-	return fmt.Sprintf("%s%016d-%016d-%s.json.gz", LinksFolder, first, last, Short(hash))
+// Links names a piece of the hash chain, in [LinksFolder] or [RecentFolder].
+func Links(folder string, first, last int64, hash sum) string {
+	return fmt.Sprintf("%s%016d-%016d-%s.json.gz", folder, first, last, Short(hash))
 }
 
 // Erasure names an erasure manifest.
@@ -140,12 +148,14 @@ const (
 	KindLog
 	KindCheckpoint
 	KindResumed
+	KindRestart
 	KindInbox
 	KindManifest
 	KindOpen
 	KindPublished
 	KindSummary
 	KindLinks
+	KindRecentLinks
 	KindErasure
 	KindAside
 )
@@ -189,6 +199,8 @@ func Parse(key string) (n Name) {
 		n.Kind, n.Number = KindCheckpoint, inverted
 	case key == Resumed(inverted):
 		n.Kind, n.Number = KindResumed, inverted
+	case key == Restart(inverted):
+		n.Kind, n.Number = KindRestart, inverted
 	case key == Inbox(InboxID(n.Number, fields[1])):
 		n.Kind, n.ID = KindInbox, InboxID(n.Number, fields[1])
 	case folder == ManifestFolder && n.Day.UnmarshalText([]byte(period)) == nil:
@@ -197,6 +209,8 @@ func Parse(key string) (n Name) {
 		n.Kind, n.Month = KindManifest, true
 	case folder == LinksFolder && n.Number > 0:
 		n.Kind = KindLinks
+	case folder == RecentFolder && n.Number > 0:
+		n.Kind = KindRecentLinks
 	case folder == ErasureFolder:
 		n.Kind = KindErasure
 	default:

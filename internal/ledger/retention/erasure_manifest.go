@@ -9,7 +9,6 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
@@ -56,13 +55,13 @@ func readErasures(ctx context.Context, l *ledger.Ledger) (*erasures, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifests := make([]ErasureManifest, len(objects))
-	if err := parallel.Each(ctx, parallel.Requests, objects, func(ctx context.Context, i int, o objstore.Object) (err error) {
-		if manifests[i], err = ReadErasureManifest(ctx, l, o.Key); ledger.IsDamage(err) {
-			return nil // it allows nothing, and verify names it
+	manifests, err := parallel.Map(ctx, keysOf(objects), func(ctx context.Context, key string) (ErasureManifest, error) {
+		if m, err := ReadErasureManifest(ctx, l, key); !ledger.IsDamage(err) {
+			return m, err
 		}
-		return err
-	}); err != nil {
+		return ErasureManifest{}, nil // it allows nothing, and verify names it
+	})
+	if err != nil {
 		return nil, err
 	}
 	all := &erasures{rows: map[ledger.Hash]bool{}, sequences: map[schema.Family][]int64{}}

@@ -1,14 +1,11 @@
 package retention
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
@@ -158,10 +155,7 @@ func (k *Keeper) ExpiredDays(ctx context.Context) (days ledger.Days, stored []by
 		return nil, nil, err
 	}
 	var list expiredDays
-	if err = cmp.Or(json.Unmarshal(stored, &list), parquet.CheckFormat(list.Format)); err == nil && !bytes.Equal(stored, ledger.Marshal(list)) {
-		err = errors.New("it has been edited")
-	}
-	if err != nil {
+	if err := ledger.Unmarshal(stored, &list, &list.Format); err != nil {
 		return nil, stored, ledger.Damaged(layout.ExpiredDays, err)
 	}
 	return list.Days, stored, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
 )
 
@@ -33,8 +34,22 @@ type history struct {
 	Links  []jsontext.Value `json:"links"`
 }
 
-// WriteHistory stores links, which must be in order.
-func WriteHistory(ctx context.Context, l *ledger.Ledger, links ...ledger.Link) error {
+// WriteHistory stores links, which must be in order, in a folder of the layout.
+func WriteHistory(ctx context.Context, l *ledger.Ledger, folder string, links ...ledger.Link) error {
+	for len(links) > 0 {
+		run := 1 // a name must not span a commit whose link is not there
+		for run < min(len(links), commitsPerHistory) && links[run].Number <= links[run-1].Number+1 {
+			run++
+		}
+		if err := writeLinks(ctx, l, folder, links[:run]); err != nil {
+			return err
+		}
+		links = links[run:]
+	}
+	return nil
+}
+
+func writeLinks(ctx context.Context, l *ledger.Ledger, folder string, links []ledger.Link) error {
 	h := history{Format: parquet.Format}
 	for _, link := range links {
 		h.Links = append(h.Links, link.Stored)
@@ -45,7 +60,7 @@ func WriteHistory(ctx context.Context, l *ledger.Ledger, links ...ledger.Link) e
 	if err := errors.Join(err, out.Close()); err != nil {
 		return err
 	}
-	return l.Put(ctx, layout.Links(links[0].Number, links[len(links)-1].Number, sha256.Sum256(packed.Bytes())), packed.Bytes())
+	return l.Put(ctx, layout.Links(folder, links[0].Number, links[len(links)-1].Number, sha256.Sum256(packed.Bytes())), packed.Bytes())
 }
 
 // ReadHistory returns the links of one object.
@@ -55,7 +70,7 @@ func ReadHistory(ctx context.Context, l *ledger.Ledger, key string) ([]ledger.Li
 		return nil, err
 	}
 	name := layout.Parse(key)
-	if key != layout.Links(name.Number, name.Last, sha256.Sum256(data)) {
+	if key != layout.Links(layout.Folder(key), name.Number, name.Last, sha256.Sum256(data)) {
 		return nil, ledger.Damaged(key, ledger.ErrWrongName)
 	}
 	in, err := gzip.NewReader(bytes.NewReader(data))
@@ -66,17 +81,55 @@ func ReadHistory(ctx context.Context, l *ledger.Ledger, key string) ([]ledger.Li
 	if err := errors.Join(json.UnmarshalRead(io.LimitReader(in, maxHistoryBytes), &h), parquet.CheckFormat(h.Format)); err != nil {
 		return nil, ledger.Damaged(key, err)
 	}
-	links := make([]ledger.Link, len(h.Links))
-	for i, stored := range h.Links {
-		if links[i], err = ledger.DecodeLink(stored); err != nil || links[i].Number < name.Number || links[i].Number > name.Last {
-			return nil, ledger.Damaged(key, cmp.Or(err, ledger.ErrWrongName))
-		}
+	links, err := ledger.DecodeLinks(h.Links)
+	if err != nil || slices.ContainsFunc(links, func(k ledger.Link) bool { return k.Number < name.Number || k.Number > name.Last }) {
+		return nil, ledger.Damaged(key, cmp.Or(err, ledger.ErrWrongName))
 	}
 	return links, nil
 }
 
-// archived returns a test of whether history holds a commit.
-func (s *sweeper) archived(ctx context.Context) (func(number int64) bool, error) {
+// checkpointsPerHistory has about as many links as commitsPerHistory.
+const checkpointsPerHistory = 300
+
+// sweepCheckpoints keeps the newest of each kind. The links of the others first go where neither a gateway nor a lifecycle rule can reach them.
+func (s *sweeper) sweepCheckpoints(ctx context.Context) error {
+	var older []string
+	seen := map[layout.Kind]bool{}
+	if err := s.deleteIf(ctx, layout.CheckpointFolder, func(o objstore.Object, name layout.Name) (spent bool) {
+		if name.Kind == layout.KindCheckpoint && name.Number < s.view.Checkpoint() {
+			older = append(older, o.Key)
+		} else if name.Kind == layout.KindResumed || name.Kind == layout.KindRestart {
+			spent, seen[name.Kind] = seen[name.Kind], true
+		}
+		return spent
+	}); err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(older, checkpointsPerHistory) {
+		lists, err := parallel.Map(ctx, batch, func(ctx context.Context, key string) ([]ledger.Link, error) {
+			links, err := s.CheckpointLinks(ctx, layout.Parse(key).Number)
+			if ledger.IsMendable(err) { // another sweep has it, or else only the log has those links
+				return nil, nil
+			}
+			return links, err
+		})
+		links := slices.Concat(lists...)
+		slices.SortFunc(links, func(a, b ledger.Link) int { return cmp.Compare(a.Number, b.Number) })
+		if err == nil {
+			err = WriteHistory(ctx, s.Ledger, layout.RecentFolder, links...)
+		}
+		if err == nil {
+			err = s.delete(ctx, s.view, batch...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// archived returns a test of whether history holds the commits from one to another.
+func (s *sweeper) archived(ctx context.Context) (func(first, last int64) bool, error) {
 	objects, err := s.list(ctx, layout.LinksFolder, 0)
 	var ranges []ledger.Sequences
 	for _, object := range objects {
@@ -87,8 +140,8 @@ func (s *sweeper) archived(ctx context.Context) (func(number int64) bool, error)
 			ranges = append(ranges, ledger.Sequences{First: name.Number, Last: name.Last})
 		}
 	}
-	return func(number int64) bool {
-		return slices.ContainsFunc(ranges, func(r ledger.Sequences) bool { return r.Has(number) })
+	return func(first, last int64) bool {
+		return slices.ContainsFunc(ranges, func(r ledger.Sequences) bool { return r.Has(first) && r.Has(last) })
 	}, err
 }
 
@@ -99,8 +152,16 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 		return err
 	}
 	archived, err := s.archived(ctx)
+	if err == nil {
+		err = s.deleteIf(ctx, layout.RecentFolder, func(_ objstore.Object, name layout.Name) bool {
+			return name.Kind == layout.KindRecentLinks && archived(name.Number, name.Last)
+		})
+	}
 	// Such an object was left by a sweep that broke off, or created by a paused writer after its number was deleted.
-	isLeftover := func(o objstore.Object) bool { return archived(layout.Parse(o.Key).Number) }
+	isLeftover := func(o objstore.Object) bool {
+		number := layout.Parse(o.Key).Number
+		return archived(number, number)
+	}
 	isOld := func(o objstore.Object) bool { return o.Age > ledger.LogGrace+sweepLogEvery }
 	if err != nil || !slices.ContainsFunc(log, isLeftover) && !slices.ContainsFunc(log, isOld) {
 		return err
@@ -115,13 +176,13 @@ func (s *sweeper) sweepLog(ctx context.Context) error {
 	}
 	// The newest commit that is past its grace says what had been compacted by then.
 	aged := slices.DeleteFunc(slices.Clone(log), func(o objstore.Object) bool { return o.Age <= ledger.LogGrace })
-	witness, err := s.ReadCommit(ctx, layout.Parse(aged[len(aged)-1].Key).Number)
+	pastGrace, err := s.ReadCommit(ctx, layout.Parse(aged[len(aged)-1].Key).Number)
 	if errors.Is(err, ledger.ErrMissing) {
 		return nil // another sweep is ahead of this one
-	} else if err != nil || s.view.Checkpoint() < witness.State.Generation {
+	} else if err != nil || s.view.Checkpoint() < pastGrace.State.Generation {
 		return err
 	}
-	below := slices.Min(slices.Concat(witness.State.Uncompacted, s.view.Uncompacted, []int64{witness.Link.Number, s.view.Checkpoint()}))
+	below := slices.Min(slices.Concat(pastGrace.State.Uncompacted, s.view.Uncompacted, []int64{pastGrace.Link.Number, s.view.Checkpoint()}))
 	// History must have no gap, so this includes the earlier commits that an erasure has made look young.
 	log = slices.DeleteFunc(log, func(o objstore.Object) bool { return o.Key >= layout.Log(below) })
 	for batch := range slices.Chunk(log, commitsPerHistory) {
@@ -148,10 +209,10 @@ func (s *sweeper) archive(ctx context.Context, log []objstore.Object) error {
 	archived, err := s.archived(ctx)
 	if err != nil {
 		return err
-	} else if slices.ContainsFunc(links, func(k ledger.Link) bool { return archived(k.Number) }) {
+	} else if slices.ContainsFunc(links, func(k ledger.Link) bool { return archived(k.Number, k.Number) }) {
 		return ledger.ErrOvertaken
 	}
-	if err := WriteHistory(ctx, s.Ledger, links...); err != nil {
+	if err := WriteHistory(ctx, s.Ledger, layout.LinksFolder, links...); err != nil {
 		return err
 	}
 	return s.delete(ctx, s.view, keysOf(log)...)

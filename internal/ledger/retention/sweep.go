@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ func (m *maintenance) sweep(ctx context.Context, v *ledger.View, retained schema
 	}
 	s := &sweeper{maintenance: m, view: v, closed: allowed.Common(v.ClosedDays())}
 	s.guard = NewGuard(m.Ledger, v, s.closed.With(ledger.DayRun{Last: retained - 1}))
-	steps := []func(context.Context) error{s.sweepClosedDays, s.sweepOpenFiles, s.sweepManifests, s.sweepSummaries, s.sweepByAge, s.sweepLog}
+	steps := []func(context.Context) error{s.sweepClosedDays, s.sweepOpenFiles, s.sweepManifests, s.sweepSummaries, s.sweepCheckpoints, s.sweepByAge, s.sweepLog}
 	if v.Erasing {
 		steps = append(steps, s.finishErasure)
 	}
@@ -185,40 +186,35 @@ func (s *sweeper) sweepManifests(ctx context.Context) error {
 	return cmp.Or(err, s.delete(ctx, s.view, spent...))
 }
 
-// sweepSummaries likewise looks only at the months that have summaries of several generations, and have changed lately.
+// sweepSummaries likewise reads only the months that have more summaries than the view counts.
 func (s *sweeper) sweepSummaries(ctx context.Context) error {
 	objects, err := s.list(ctx, layout.SummaryFolder, 0)
-	newest, mixed, lately := map[schema.Day]int64{}, map[schema.Day]bool{}, map[schema.Day]bool{}
-	for _, object := range objects {
-		name := layout.Parse(object.Key)
-		mixed[name.Day] = mixed[name.Day] || newest[name.Day] != 0 && newest[name.Day] != name.Number
-		newest[name.Day], lately[name.Day] = name.Number, object.Age < ledger.DeferralDays*day
+	months := map[layout.Period][]string{}
+	for _, key := range keysOf(objects) {
+		month := layout.MonthOf(layout.Parse(key).Day)
+		months[month] = append(months[month], key)
 	}
 	var spent []string
-	for _, key := range keysOf(objects) {
-		if name := layout.Parse(key); mixed[name.Day] && lately[name.Day] && s.isSuperseded(name) {
-			live, err := s.view.Parts(ctx, schema.Summaries, ledger.During(name.Day.Start(), layout.MonthOf(name.Day).End()))
-			if err != nil {
-				return err
-			} else if live.ByKey()[key] == nil {
-				spent = append(spent, key)
-			}
+	for _, month := range slices.SortedFunc(maps.Keys(months), layout.Period.Compare) {
+		keys := months[month]
+		if len(keys) <= s.view.ExtentOf(month, schema.Summaries).Files {
+			continue
 		}
+		parts, err := s.view.Parts(ctx, schema.Summaries, ledger.ScopeOf(month))
+		if err != nil {
+			return err
+		}
+		live := parts.ByKey()
+		spent = append(spent, slices.DeleteFunc(keys, func(key string) bool { return live[key] != nil || !s.isSuperseded(layout.Parse(key)) })...)
 	}
 	return cmp.Or(err, s.delete(ctx, s.view, spent...))
 }
 
 func (s *sweeper) sweepByAge(ctx context.Context) error {
-	v, resumed := s.view, false
+	v := s.view
 	outlived := func(o objstore.Object) bool { return o.Age > v.Retention()+(ledger.DeferralDays+routineDays)*day }
 	spent := func(o objstore.Object, name layout.Name) bool {
 		switch name.Kind {
-		case layout.KindCheckpoint:
-			return name.Number < v.Checkpoint()
-		case layout.KindResumed: // only the newest counts, and it comes first
-			older := resumed
-			resumed = true
-			return older
 		case layout.KindErasure:
 			return outlived(o) && !v.Erasing
 		case layout.KindInbox: // whoever still waits for a batch commits it from memory
@@ -228,6 +224,6 @@ func (s *sweeper) sweepByAge(ctx context.Context) error {
 		}
 		return strings.HasPrefix(o.Key, objstore.Scratch) && (v.Erasing || o.Age > scratchGrace)
 	}
-	return parallel.Each(ctx, parallel.Requests, []string{layout.CheckpointFolder, layout.InboxFolder, layout.ErasureFolder, layout.AsideFolder, objstore.Scratch},
+	return parallel.Each(ctx, parallel.Requests, []string{layout.InboxFolder, layout.ErasureFolder, layout.AsideFolder, objstore.Scratch},
 		func(ctx context.Context, _ int, folder string) error { return s.deleteIf(ctx, folder, spent) })
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/parallel"
-	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -67,7 +66,7 @@ func Update(ctx context.Context, l *ledger.Ledger, v *ledger.View) error {
 	}
 	edit := v.NewEdit(&ledger.Pass{Thorough: true})
 	for _, month := range slices.Sorted(maps.Keys(months)) {
-		old, err := v.Parts(ctx, schema.Summaries, scopeOf(month))
+		old, err := v.Parts(ctx, schema.Summaries, ledger.ScopeOf(layout.MonthOf(month)))
 		if err == nil {
 			err = update(ctx, l, edit, old, months[month], v.Summarized)
 		}
@@ -77,10 +76,6 @@ func Update(ctx context.Context, l *ledger.Ledger, v *ledger.View) error {
 	}
 	_, err = edit.Commit(ctx, func(c *ledger.Commit) { c.State.Summarized = v.Heads[schema.Rollups] })
 	return err
-}
-
-func scopeOf(month schema.Day) ledger.Scope {
-	return ledger.During(month.Start(), layout.MonthOf(month).End())
 }
 
 // update adds the rollups after a sequence to one month's summaries. It rewrites only the files that are small or have rows of the same days.
@@ -118,11 +113,8 @@ func count(ctx context.Context, l *ledger.Ledger, kinds []kind, parts ledger.Par
 	slices.SortStableFunc(parts, func(a, b *ledger.Part) int { return cmp.Compare(a.Oldest, b.Oldest) })
 	batches := parallel.Batches(parts, ledger.FullRows, func(p *ledger.Part) int { return max(p.Rows, ledger.FullRows/parallel.Requests) })
 	for n, batch := range batches {
-		tables := make([]*parquet.Table, len(batch))
-		if err := parallel.Each(ctx, parallel.Requests, batch, func(ctx context.Context, i int, p *ledger.Part) (err error) {
-			tables[i], err = l.Read(ctx, p)
-			return err
-		}); err != nil {
+		tables, err := parallel.Map(ctx, batch, l.Read)
+		if err != nil {
 			return err
 		}
 		full := 3 * ledger.FullRows
@@ -135,7 +127,9 @@ func count(ctx context.Context, l *ledger.Ledger, kinds []kind, parts ledger.Par
 			var r schema.Record
 			for j, p := range batch {
 				for row := 0; (p.Summary == "" || p.Summary == k.name) && row < tables[j].Len(); row++ {
-					if tables[j].Row(row, &r); r.Count != nil && (p.Summary != "" || scope.First <= r.Sequence && r.Sequence <= scope.Last) {
+					if tables[j].Row(row, &r); r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest {
+						return ledger.Damaged(p.Key, errors.New("the ledger lists it wrongly, so statistics could miss its counts"))
+					} else if r.Count != nil && (p.Summary != "" || scope.First <= r.Sequence && r.Sequence <= scope.Last) {
 						tallies[i].Add(&r, *r.Count)
 					}
 				}
@@ -154,14 +148,7 @@ func count(ctx context.Context, l *ledger.Ledger, kinds []kind, parts ledger.Par
 
 // Check counts a month's rollups again, and returns a [ledger.DamageError] if its summaries do not agree with them.
 func Check(ctx context.Context, l *ledger.Ledger, v *ledger.View, summaries ledger.Parts) error {
-	for _, p := range summaries {
-		if records, err := l.Records(ctx, p); err != nil {
-			return err
-		} else if slices.ContainsFunc(records, func(r *schema.Record) bool { return r.OccurredAt < p.Oldest || r.OccurredAt > p.Newest }) {
-			return ledger.Damaged(p.Key, errors.New("the ledger lists it wrongly, so statistics could miss its counts"))
-		}
-	}
-	scope := scopeOf(summaries[0].Day)
+	scope := ledger.ScopeOf(layout.MonthOf(summaries[0].Day))
 	scope.Last = v.Summarized
 	rollups, err := v.Parts(ctx, schema.Rollups, scope)
 	if err != nil {
