@@ -26,7 +26,11 @@ func deferExpiry(c *ledger.Commit, d *ledger.Deferral, records int64) {
 	c.Add(&record)
 }
 
+// logDeferral speaks once in a run of maintenance, which may both begin a deferral and find it in force.
 func (k *Keeper) logDeferral(until schema.Millis) {
+	if now := k.NowMillis(); now < schema.Millis(k.warnedAt.Swap(int64(now))).Add(time.Minute) {
+		return
+	}
 	k.Log().Warn("many records have expired at once, so they are hidden and not deleted yet: "+
 		"if that is a mistake, restore the policy or the clock", "deletion", until.String())
 }

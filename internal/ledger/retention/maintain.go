@@ -37,6 +37,8 @@ type Keeper struct {
 	options Options
 	// noted is true once the process has said that its retention setting has no effect.
 	noted atomic.Bool
+	// warnedAt is when it last logged a deferral.
+	warnedAt atomic.Int64
 }
 
 // New makes no request.

@@ -129,7 +129,7 @@ func (e *Export) write(position *positionFile, batches <-chan Batch, readErr *er
 			}
 		}
 		if last.Gone > 0 {
-			e.Log.Warn("events expired or were erased before they were exported", "events", last.Gone, "after_sequence", position.Sequence)
+			e.Log.Warn("events expired or were erased before they were exported", "events_at_most", last.Gone, "after_sequence", position.Sequence)
 		}
 		if err := out.write(last.Events); err != nil {
 			return err

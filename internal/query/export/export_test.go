@@ -156,7 +156,7 @@ func TestAPositionResumesAndMovesOnlyAfterOutput(t *testing.T) {
 	s.Clock.Advance(15 * day)
 	require.NoError(t, r.Run(t.Context()))
 	assert.Equal(t, 6*9, r.out.lines())
-	assert.Contains(t, r.log.String(), "events=9 after_sequence=45")
+	assert.Contains(t, r.log.String(), "events_at_most=9 after_sequence=45")
 
 	for content, want := range map[string]string{`{"sequence":64}`: "ahead of the ledger", `{}`: "no position file", "notes": "no position file"} {
 		require.NoError(t, os.WriteFile(position, []byte(content), 0o600))

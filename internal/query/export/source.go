@@ -18,7 +18,7 @@ type Batch struct {
 	Ledger schema.LedgerState
 	// Through is a sequence up to which there is no other match.
 	Through int64
-	// Gone counts the events after the source's starting point that no longer exist. Only its first batch says so.
+	// Gone bounds the events after the source's starting point that no longer exist: a repair or a lapse also skips sequences. Only its first batch says so.
 	Gone int64
 	// Cutoff is the time before which events have expired, if the source knows. Hides says that it may have passed over some that are not deleted yet.
 	Cutoff schema.Millis
