@@ -58,6 +58,9 @@ func (c *committer) run(ctx context.Context) {
 		case !work:
 			select {
 			case <-time.After(c.untilSign()):
+				if c.holdsBack() {
+					continue
+				}
 			case <-c.queue.arrived:
 				continue
 			case <-ctx.Done():

@@ -86,6 +86,8 @@ type Config struct {
 
 	// SignInterval is [DefaultSignInterval] by default.
 	SignInterval time.Duration
+	// Alive, if set, holds signs of life back while it returns false. It is for a writer that can outlive the gateway that it speaks for.
+	Alive func() bool
 	// Auxiliary marks a writer that is no gateway's own, such as that of an import or a server.
 	// It leaves no signs of life, and [Open] fails if the ledger is out of reach.
 	Auxiliary bool
@@ -103,6 +105,9 @@ func (c *Config) normalize() error {
 	c.QueueSize = cmp.Or(c.QueueSize, DefaultQueueSize)
 	c.SignInterval = cmp.Or(c.SignInterval, DefaultSignInterval)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Alive == nil {
+		c.Alive = func() bool { return true }
+	}
 	if c.Now == nil {
 		c.Now = time.Now
 	}

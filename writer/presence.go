@@ -67,14 +67,22 @@ func (c *committer) untilSign() time.Duration {
 		return c.config.SignInterval
 	case !c.looked || !c.isConnected():
 		return 0
+	case c.holdsBack():
+		return min(c.config.SignInterval, time.Second)
 	}
 	return c.config.SignInterval - time.Since(c.heardAt)
+}
+
+// holdsBack reports whether an idle committer has nothing to do but wait for its gateway to live again.
+func (c *committer) holdsBack() bool {
+	return len(c.ended) == 0 && c.looked && c.isConnected() && !c.config.Alive()
 }
 
 // signs reports whether a group's commit carries a sign of life.
 func (c *committer) signs(g group) bool {
 	appends := slices.ContainsFunc(g.requests, func(r *request) bool { return !r.flush })
-	return !c.config.Auxiliary && (time.Since(c.signedAt) >= c.config.SignInterval || appends && !c.promised || len(g.recorded) > 0 && !c.renewed && !g.last)
+	due := time.Since(c.signedAt) >= c.config.SignInterval && c.config.Alive()
+	return !c.config.Auxiliary && (due || appends && !c.promised || len(g.recorded) > 0 && !c.renewed && !g.last)
 }
 
 // lookForSilent finds the writers of the origin whose leases have run out.

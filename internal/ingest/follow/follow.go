@@ -67,6 +67,8 @@ type Follower struct {
 	writer atomic.Pointer[writer.Writer]
 	// resumed is set once the place to resume from is known.
 	resumed atomic.Bool
+	// reading says that the last pass succeeded. The follower speaks for its gateway only then.
+	reading atomic.Bool
 	// start is what the ledger said then.
 	start relay.State
 	// checked is set once the source is known to be no other origin's. A pending handover takes effect after a complete pass.
@@ -112,10 +114,14 @@ func (f *Follower) Once(ctx context.Context) (Report, error) {
 // Run mirrors the source until ctx ends, and then returns no error. It waits
 // out a store or a source that is down, and stops at what waiting cannot mend.
 func (f *Follower) Run(ctx context.Context, interval time.Duration) (Report, error) {
-	f.patient = true
+	f.patient, f.config.Alive = true, f.reading.Load
 	err := f.session(ctx, func() error {
 		for ctx.Err() == nil {
-			if err := f.sourceOutage.WaitOut(ctx, func() error { return f.mirror(ctx) }); err != nil {
+			if err := f.sourceOutage.WaitOut(ctx, func() error {
+				err := f.mirror(ctx)
+				f.reading.Store(err == nil)
+				return err
+			}); err != nil {
 				return err
 			}
 			select {

@@ -37,8 +37,8 @@ type gateway struct {
 	// ignoresCursors makes it a broken gateway, and down one that drops every connection.
 	ignoresCursors, down bool
 	// edits turns the JSON of a page into that of a newer gateway.
-	edits          *strings.Replacer
-	calls, dropped int
+	edits                   *strings.Replacer
+	calls, dropped, refused int
 }
 
 func newGateway(r *rig) *gateway {
@@ -78,6 +78,7 @@ func (g *gateway) answer(frame []byte) []byte {
 		return nil
 	}
 	if refusal, refused := g.refusals[request.Method]; refused {
+		g.refused++
 		return fmt.Appendf(nil, `{"type":"res","id":%q,"ok":false,"error":%s}`, request.ID, refusal)
 	}
 	methods, _ := json.Marshal(g.advertised)
@@ -221,6 +222,37 @@ func TestOutagesOfAGatewayAndOfItsStoreAreWaitedOut(t *testing.T) {
 	g.failure.Store(nil)
 	g.await(schema.Activity, "event_id", want...)
 	g.awaitLog("the source is back")
+}
+
+func TestAFollowerLeavesNoSignsForAGatewayThatIsDown(t *testing.T) {
+	g := newGateway(newRig(t))
+	g.signInterval = time.Millisecond
+	heardAt := func() schema.Millis {
+		v, err := g.ledger().View(t.Context())
+		require.NoError(t, err)
+		return v.Origins[""].HeardAt
+	}
+	calls := func() (n int) {
+		g.change(func() { n = g.refused })
+		return n
+	}
+	awaitRefusals := func() {
+		before := calls()
+		g.eventually("more attempts", func() bool { return calls() >= before+2 })
+	}
+	_, stop := g.run(g.source())
+	g.eventually("a sign", func() bool { return heardAt() != 0 })
+	died := heardAt()
+	g.change(func() { g.refusals[schema.MethodList] = `{"code":"UNAVAILABLE","message":"stopping"}` })
+	awaitRefusals()
+	stop()
+
+	g.clock.Advance(time.Hour)
+	g.run(g.source()) // a sign is overdue at its start
+	awaitRefusals()
+	require.Equal(t, died, heardAt())
+	g.change(func() { g.refusals = nil })
+	g.eventually("a new sign", func() bool { return heardAt() > died })
 }
 
 func TestAGatewayThatRefusesOrMakesNoSenseIsAnError(t *testing.T) {

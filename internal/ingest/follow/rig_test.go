@@ -41,8 +41,9 @@ type rig struct {
 	url     string
 	renamed bool
 	// skew is how far the follower's clock is ahead.
-	skew      time.Duration
-	retention time.Duration
+	skew         time.Duration
+	retention    time.Duration
+	signInterval time.Duration
 
 	writes atomic.Int64
 	// failure, if set, answers every request; applied means that the request takes effect all the same.
@@ -95,7 +96,7 @@ func (r *rig) intercept(_ context.Context, op objstore.Op, key string, send func
 func (r *rig) follower(source follow.Source) *follow.Follower {
 	config := writer.Config{
 		Backend: objstore.Intercept(r.store, r.intercept), Origin: r.origin, Now: func() time.Time { return r.clock.Now().Add(r.skew) },
-		Retention: r.retention, Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
+		SignInterval: r.signInterval, Retention: r.retention, Maintenance: writer.MaintenanceOff, Logger: slog.New(slog.NewTextHandler(r, nil)),
 	}
 	if r.url != "" {
 		config.Backend, config.URL, config.Token = nil, r.url, "token"
