@@ -28,7 +28,7 @@ func (v *View) next() *Commit {
 	c.State.Heads = map[schema.Family]int64{}
 	maps.Copy(c.State.Heads, v.Heads)
 	c.State.Uncompacted, c.State.Resting = slices.Clone(v.Uncompacted), false
-	if v.Number == 0 {
+	if v.Epoch == "" {
 		c.NewEpoch()
 	}
 	if v.ID == "" {

@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger/layout"
@@ -92,20 +94,44 @@ func (v *View) agreeOnNumber(ctx context.Context) (*View, error) {
 	if err == nil && object.Key != "" {
 		agreed, err = l.ReadRestart(ctx, object.Key)
 	}
-	if err == nil && (object.Key == "" || object.Age > LogGrace) { // it is of an earlier lapse, or was never used
-		key := layout.Restart(name.Number + 1)
+	// An old agreement is of an earlier lapse, and one that a later look at the log contradicts is of a process that was frozen.
+	void := object.Key == "" || object.Age > LogGrace
+	if err == nil && !void && agreed.Number <= v.Number {
+		var current *View
+		current, err = l.Reload(ctx)
+		void = err == nil && current.lapsed && current.Number == v.Number
+	}
+	if key := layout.Restart(name.Number + 1); err == nil && void {
 		if err = l.Put(ctx, key, Marshal(Restart{parquet.Format, max(agreed.Number, v.Number+1)})); err == nil {
 			agreed, err = l.ReadRestart(ctx, key)
 		}
 	}
-	if err != nil {
-		return nil, err
-	} else if agreed.Number <= v.Number {
-		return nil, ErrOvertaken // the view's last commits are gone by now
+	if err != nil || agreed.Number <= v.Number {
+		return nil, cmp.Or(err, ErrOvertaken)
 	}
 	before := *v
-	before.Number = agreed.Number - 1
+	before.Number, before.RetentionMs = agreed.Number-1, v.Retention().Milliseconds()
 	return &before, nil
+}
+
+// Losses returns what the next commit will give up, if commits have lapsed: the gaps in the chain, and the rows that were not compacted.
+func (v *View) Losses() (lost []Loss) {
+	if !v.lapsed {
+		return nil
+	}
+	numbers, previous := append(slices.Clone(v.forgone), v.Number), v.checkpoint
+	links, _ := v.RecentLinks() // if those are forged, verify names the gaps
+	for _, k := range links {
+		if k.Number > previous+1 {
+			numbers = append(numbers, k.Number-1)
+		}
+		previous = k.Number
+	}
+	slices.Sort(numbers)
+	for _, number := range slices.Compact(numbers) {
+		lost = append(lost, Loss{Commit: number})
+	}
+	return lost
 }
 
 // skipLapsed moves the heads past every sequence that lapsed commits can have given out, and records that.
@@ -116,14 +142,6 @@ func (c *Commit) skipLapsed() {
 			c.State.Heads[family] += int64(max(0, c.Link.At-c.Link.PrevAt))
 		}
 	}
-	links, _ := c.base.RecentLinks() // if those are forged, verify names the gaps
-	previous := c.base.checkpoint
-	for _, k := range links {
-		if k.Number > previous+1 {
-			c.Link.Lost = append(c.Link.Lost, Loss{Commit: k.Number - 1})
-		}
-		previous = k.Number
-	}
-	c.Link.Lost = append(c.Link.Lost, Loss{Commit: c.Link.Number - 1})
+	c.Link.Lost = c.base.Losses()
 	c.Add(new(AdminRecord(c.Link.At.Time(), schema.AdminLapsed, "lifecycle rules", 0)))
 }

@@ -137,6 +137,6 @@ func (v *View) replay(logged []int64, commits []*Commit) (_ *View, err error) {
 		return nil, Damaged(layout.Log(hole), ErrMissing)
 	}
 	// Nobody maintained this ledger, and lifecycle rules are removing the end of its log, whose rows have all expired.
-	v.Uncompacted, v.logged, v.pairings, v.lapsed = nil, nil, nil, true
+	v.forgone, v.Uncompacted, v.logged, v.pairings, v.lapsed = v.Uncompacted, nil, nil, nil, true
 	return v, nil
 }

@@ -73,8 +73,8 @@ func GroupOf(records []*schema.Record) Group {
 	return Group{Span: spanOf(records), Hash: ChainOf(hashes)}
 }
 
-// Loss records a group that a repair could not recover. With no partition, it
-// says that nobody knows which sequences had been given out up to that commit.
+// Loss records a group that a repair could not recover. With no partition, it stands for a
+// whole commit, and says that nobody knows which sequences had been given out up to it.
 type Loss struct {
 	Commit    int64     `json:"commit"`
 	Partition Partition `json:"partition,omitzero"`

@@ -38,6 +38,8 @@ type View struct {
 	exposedSince schema.Millis
 	// lapsed means that lifecycle rules may have removed commits that no checkpoint covers.
 	lapsed bool
+	// forgone lists the commits that were then not compacted yet.
+	forgone []int64
 }
 
 // Blank returns a view with no files that stands at a commit. With zero values it is that of an empty ledger.

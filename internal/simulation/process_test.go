@@ -162,8 +162,8 @@ func (a *actor) read(ctx context.Context) error {
 		return a.count(ctx)
 	case 1:
 		status, err := a.ledger.Status(ctx)
-		// Lifecycle rules can take back the commits after the last checkpoint, and verify then rightly says that they are gone.
-		if err == nil && status.Digest != "" && (!a.lifecycle || status.Commits <= a.ledger.Latest().Checkpoint()) {
+		// Lifecycle rules can take back what is only in the log, and verify then rightly says that it is gone.
+		if v := a.ledger.Latest(); err == nil && status.Digest != "" && (!a.lifecycle || status.Commits <= v.Checkpoint() && len(v.Uncompacted)+len(v.Losses()) == 0) {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			a.digests = append(a.digests, status.Digest)

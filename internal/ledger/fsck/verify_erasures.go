@@ -70,7 +70,7 @@ func (c *verifier) checkErasures(ctx context.Context) error {
 				erased += int64(group.Rows)
 			} else if group.Family == schema.Admin {
 				recorded, found = admitted[group.First]
-				lostAt = c.losses[ledger.Loss{Commit: k.Number, Partition: group.Partition}]
+				lostAt = c.lostAt(k.Number, group.Partition)
 			}
 		}
 		// A record that is missing has been blamed on its file, unless a repair gave it up.

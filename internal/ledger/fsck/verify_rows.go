@@ -193,7 +193,7 @@ func (c *verifier) finishRows(ctx context.Context) error {
 		for _, f := range done.failed {
 			// Of a day that only claims to have expired, just one group was kept, so the loss of that excuses nothing.
 			sampled := len(c.rows.parts[partition]) == 0 && c.guard.HasExpired(partition)
-			if lostAt := c.losses[ledger.Loss{Commit: f.commit, Partition: partition}]; lostAt > 0 && !sampled && !c.isGivenUpBehindDigest(f.commit, lostAt) {
+			if lostAt := c.lostAt(f.commit, partition); lostAt > 0 && !sampled && !c.isGivenUpBehindDigest(f.commit, lostAt) {
 				c.verdict.Unproved += f.Rows
 			} else if !c.isBehindDamagedManifest(partition.Day) {
 				c.blame(f)
@@ -204,6 +204,17 @@ func (c *verifier) finishRows(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// lostAt returns the commit that gave up a group, or 0. An admin record can go with a commit that lapsed before anyone compacted it.
+func (c *verifier) lostAt(commit int64, partition ledger.Partition) int64 {
+	at := c.losses[ledger.Loss{Commit: commit, Partition: partition}]
+	if whole := (ledger.Loss{Commit: commit}); at == 0 && partition.Family == schema.Admin {
+		if at = c.losses[whole]; at == 0 && slices.Contains(c.view.Losses(), whole) {
+			at = c.view.Number + 1
+		}
+	}
+	return at
 }
 
 // isBehindDamagedManifest reports whether the files of a day are unknown, for a fault that has been named already.

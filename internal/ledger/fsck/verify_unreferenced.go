@@ -11,7 +11,6 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/ledger/summary"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
@@ -36,23 +35,18 @@ func (c *verifier) checkUnreferenced(ctx context.Context) error {
 	for _, key := range c.files.Manifests {
 		listed[key] = &ledger.Part{Key: key}
 	}
-	var objects []objstore.Object
-	for _, kind := range []layout.Kind{
-		layout.KindErasure, layout.KindRecentLinks, layout.KindResumed, layout.KindRestart,
-		layout.KindInbox, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary,
-	} {
-		objects = append(objects, c.objects[kind]...)
-	}
-	return parallel.Each(ctx, partitionsAtOnce, objects, func(ctx context.Context, _ int, object objstore.Object) error {
-		if p := listed[object.Key]; p == nil || p.Key != object.Key {
-			return c.noteUnlessSwept(c.checkObject(ctx, object, p))
+	keys := c.keys(layout.KindErasure, layout.KindRecentLinks, layout.KindResumed, layout.KindRestart,
+		layout.KindInbox, layout.KindManifest, layout.KindPublished, layout.KindOpen, layout.KindSummary)
+	return parallel.Each(ctx, partitionsAtOnce, keys, func(ctx context.Context, _ int, key string) error {
+		if p := listed[key]; p == nil || p.Key != key {
+			return c.noteUnlessSwept(c.checkObject(ctx, key, p))
 		}
 		return nil
 	})
 }
 
-func (c *verifier) checkObject(ctx context.Context, object objstore.Object, sealed *ledger.Part) error {
-	key, kind := object.Key, layout.Parse(object.Key).Kind
+func (c *verifier) checkObject(ctx context.Context, key string, sealed *ledger.Part) error {
+	kind := layout.Parse(key).Kind
 	switch kind {
 	case layout.KindErasure:
 		_, err := retention.ReadErasureManifest(ctx, c.Ledger, key)
@@ -73,7 +67,7 @@ func (c *verifier) checkObject(ctx context.Context, object objstore.Object, seal
 		_, err = parquet.Checksum(data)
 		return ledger.Damaged(key, err)
 	case kind != layout.KindResumed:
-		return c.checkFile(ctx, object, data, sealed)
+		return c.checkFile(ctx, key, data, sealed)
 	case !bytes.Equal(data, ledger.Marshal(ledger.Marker{Format: parquet.Format})):
 		return ledger.Damaged(key, errors.New("it has been edited"))
 	}
@@ -81,8 +75,8 @@ func (c *verifier) checkObject(ctx context.Context, object objstore.Object, seal
 }
 
 // checkFile accepts the final copy of a sealed file, an expired day, and what a compaction left behind for maintenance to delete.
-func (c *verifier) checkFile(ctx context.Context, object objstore.Object, data []byte, sealed *ledger.Part) error {
-	key, name := object.Key, layout.Parse(object.Key)
+func (c *verifier) checkFile(ctx context.Context, key string, data []byte, sealed *ledger.Part) error {
+	name := layout.Parse(key)
 	rows, sum, err := parquet.Decode(data, name.Family)
 	if err != nil || c.view == nil || c.isBehindDamagedManifest(name.Day) {
 		return ledger.Damaged(key, err)
@@ -101,7 +95,7 @@ func (c *verifier) checkFile(ctx context.Context, object objstore.Object, data [
 	case published:
 		return ledger.Damaged(key, errAdded)
 	}
-	if err := checkNamedFor(key, sum); err != nil || c.guard.IsStray(object) || name.Family == schema.Summaries {
+	if err := checkNamedFor(key, sum); err != nil || c.guard.IsStray(name) || name.Family == schema.Summaries {
 		return err
 	}
 	if err = c.guard.Release(ctx, key, records); errors.Is(err, retention.ErrOnlyCopy) {

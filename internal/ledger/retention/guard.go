@@ -10,7 +10,6 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/lru"
-	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -54,9 +53,8 @@ func (g *Guard) Release(ctx context.Context, key string, records []*schema.Recor
 
 // IsStray reports whether an unlisted open file may hold rows that the ledger never had. A compaction that
 // lost its race numbered its rollups differently, and the commits of very old admin records may have lapsed.
-func (g *Guard) IsStray(open objstore.Object) bool {
-	family := layout.Parse(open.Key).Family
-	return family == schema.Rollups || family == schema.Admin && open.Age > g.view.Retention()
+func (g *Guard) IsStray(open layout.Name) bool {
+	return open.Family == schema.Rollups || open.Family == schema.Admin && g.view.Outlived(open.Day.Start())
 }
 
 // HasExpired reports whether the rows of a partition need be nowhere.

@@ -136,7 +136,7 @@ func (s *sweeper) sweepOpenFiles(ctx context.Context) error {
 		if live[key] != nil || name.Number >= s.view.Generation {
 			return nil
 		}
-		if !s.guard.IsStray(object) && !s.guard.HasExpired(ledger.Partition{Family: name.Family, Day: name.Day}) {
+		if !s.guard.IsStray(name) && !s.guard.HasExpired(ledger.Partition{Family: name.Family, Day: name.Day}) {
 			if err := s.releaseOpenFile(ctx, key, name); err != nil {
 				return s.pass.PassOver(err)
 			}
