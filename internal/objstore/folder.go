@@ -28,14 +28,15 @@ const swapLock = ".lock"
 // Folder is a [Store] in a local folder, on a file system that has hard links.
 type Folder string
 
-func (f Folder) path(key string) string { return filepath.Join(string(f), filepath.FromSlash(key)) }
+// File implements [Store].
+func (f Folder) File(key string) string { return filepath.Join(string(f), filepath.FromSlash(key)) }
 
 // Get implements [Store].
 func (f Folder) Get(ctx context.Context, key string) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(f.path(key))
+	data, err := os.ReadFile(f.File(key))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNotFound
 	}
@@ -45,12 +46,12 @@ func (f Folder) Get(ctx context.Context, key string) ([]byte, error) {
 // Create implements [Store]. A hard link, unlike a rename, fails when its name is taken.
 func (f Folder) Create(ctx context.Context, key string, data []byte) error {
 	err := fs.ErrExist
-	if _, absent := os.Lstat(f.path(key)); absent != nil { // a lost race then writes nothing, also on a full disk
+	if _, absent := os.Lstat(f.File(key)); absent != nil { // a lost race then writes nothing, also on a full disk
 		err = f.install(ctx, key, data, os.Link)
 	}
 	if errors.Is(err, fs.ErrExist) {
 		// The caller will rely on the winner's object, which may not be synced yet.
-		if err = syncFolder(filepath.Dir(f.path(key))); err == nil {
+		if err = syncFolder(filepath.Dir(f.File(key))); err == nil {
 			return ErrExists
 		}
 	}
@@ -59,7 +60,7 @@ func (f Folder) Create(ctx context.Context, key string, data []byte) error {
 
 // Swap implements [Store].
 func (f Folder) Swap(ctx context.Context, key string, old, data []byte) error {
-	lock := flock.New(f.path(swapLock))
+	lock := flock.New(f.File(swapLock))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
 		return folderError("lock", key, err)
 	}
@@ -79,10 +80,10 @@ func (f Folder) install(ctx context.Context, key string, data []byte, place func
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := makeFolder(f.path(Scratch)); err != nil {
+	if err := makeFolder(f.File(Scratch)); err != nil {
 		return err
 	}
-	scratch, err := os.CreateTemp(f.path(Scratch), "")
+	scratch, err := os.CreateTemp(f.File(Scratch), "")
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (f Folder) install(ctx context.Context, key string, data []byte, place func
 	if err := errors.Join(err, scratch.Chmod(0o640), scratch.Sync(), scratch.Close()); err != nil {
 		return err
 	}
-	name := f.path(key)
+	name := f.File(key)
 	if err := makeFolder(filepath.Dir(name)); err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (f Folder) List(ctx context.Context, folder, after string, limit int) ([]Ob
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(f.path(folder))
+	entries, err := os.ReadDir(f.File(folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, folderError("list", cmp.Or(folder, "the store"), err)
 	}
@@ -145,11 +146,11 @@ func (f Folder) Delete(ctx context.Context, key string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := os.Remove(f.path(key)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(f.File(key)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return folderError("delete", key, err)
 	}
 	if strings.Count(key, "/") > 1 {
-		_ = os.Remove(f.path(path.Dir(key))) // a partition's folder goes with its last file
+		_ = os.Remove(f.File(path.Dir(key))) // a partition's folder goes with its last file
 	}
 	return nil
 }

@@ -57,3 +57,5 @@ func (s *intercepted) Delete(ctx context.Context, key string) error {
 }
 
 func (s *intercepted) Time() time.Time { return s.store.Time() }
+
+func (s *intercepted) File(key string) string { return s.store.File(key) }

@@ -206,3 +206,5 @@ func (b *bucket) Delete(ctx context.Context, key string) error {
 }
 
 func (b *bucket) Time() time.Time { return b.transport.now() }
+
+func (*bucket) File(string) string { return "" }

@@ -54,6 +54,8 @@ type Store interface {
 	// Time returns the present by the store's own clock, to about a second. It makes no request.
 	// It is zero before the first answer, and for a store that has no clock of its own.
 	Time() time.Time
+	// File returns the local file that holds an object, or "" for a store that is not on the disk.
+	File(key string) string
 }
 
 // IsS3 reports whether a location names a bucket and not a folder.

@@ -30,8 +30,9 @@ func withReader(data []byte, use func(*file.Reader) error) (err error) {
 	return use(in)
 }
 
-// NullColumns returns the names of the columns that a file's statistics show to hold no value. It reads only the footer.
-func NullColumns(data []byte) (names []string) {
+// Filled tells for each of a file's columns whether its statistics let it hold a value. It reads only the footer.
+func Filled(data []byte) map[string]bool {
+	filled := map[string]bool{}
 	_ = withReader(data, func(in *file.Reader) error { // whoever reads the rows reports any damage
 		for i, column := range in.MetaData().Schema.Columns() {
 			empty := true
@@ -39,13 +40,11 @@ func NullColumns(data []byte) (names []string) {
 				statistics := group.Columns[i].MetaData.Statistics
 				empty = empty && statistics != nil && statistics.GetNullCount() == group.NumRows
 			}
-			if empty {
-				names = append(names, column.Name())
-			}
+			filled[column.Name()] = !empty
 		}
 		return nil
 	})
-	return names
+	return filled
 }
 
 var errIndex = errors.New("its statistics or Bloom filters do not match its rows, so queries could miss some")

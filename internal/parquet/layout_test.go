@@ -57,10 +57,8 @@ func TestOnlyAColumnThatIsNullInEveryRowGroupCountsAsNull(t *testing.T) {
 	records[0].Origin, records[groupRows].DurationMs = "east", new(int64)
 	data, _, err := Encode(schema.Activity.Columns(), records, "")
 	require.NoError(t, err)
-	assert.Subset(t, NullColumns(data), []string{"channel", "result_count"})
-	assert.NotContains(t, NullColumns(data), "origin")
-	assert.NotContains(t, NullColumns(data), "duration_ms")
-	assert.Empty(t, NullColumns(data[:len(data)/2]))
+	assert.Subset(t, Filled(data), map[string]bool{"channel": false, "result_count": false, "origin": true, "duration_ms": true})
+	assert.Empty(t, Filled(data[:len(data)/2]))
 }
 
 func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {

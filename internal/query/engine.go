@@ -54,7 +54,8 @@ type Engine struct {
 
 // New returns an engine, which must be closed.
 func New(l *ledger.Ledger, options Options) *Engine {
-	e := &Engine{ledger: l, caps: options.Caps, files: filecache.New(l, filecache.DefaultBytes), analyses: semaphore.NewWeighted(analysesAtOnce)}
+	files := filecache.New(l, filecache.Options{Bytes: filecache.DefaultBytes, Link: true})
+	e := &Engine{ledger: l, caps: options.Caps, files: files, analyses: semaphore.NewWeighted(analysesAtOnce)}
 	// Threads and optimizers are settings of a whole database. They repay a scan of files, but would double the time of a page from a table.
 	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce, duck.ReadAhead+duck.Lockdown(e.files.Folder()))
 	e.memory = newDatabase(duck.Options{Threads: 1}, runtime.GOMAXPROCS(0), duck.OnlyOptimizers("filter_pushdown", "unused_columns", "top_n")+duck.Lockdown())

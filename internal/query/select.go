@@ -146,9 +146,9 @@ func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s ste
 				names, columns = append(names, column.Name), append(columns, i)
 			}
 		}
-		paths := files[0].Paths()
+		table, paths := files[0].Table()
 		slices.Reverse(paths) // once it has enough of the newest rows, DuckDB skips the older row groups
-		from := duck.Statement{SQL: "SELECT " + strings.Join(names, ", ") + " FROM " + filecache.Scan("?"), Args: []any{paths}}
+		from := duck.Statement{SQL: "SELECT " + strings.Join(names, ", ") + " FROM " + table, Args: []any{paths}}
 		return e.scan(ctx, q.newest(from, s.bounds(), limit, AsText), func(chunk duck.Chunk) error { return visit(chunk, columns) })
 	})
 }

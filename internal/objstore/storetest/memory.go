@@ -114,3 +114,6 @@ func (m *Memory) Delete(ctx context.Context, key string) error {
 
 // Time implements [objstore.Store], as a store with no clock of its own.
 func (*Memory) Time() time.Time { return time.Time{} }
+
+// File implements [objstore.Store].
+func (*Memory) File(string) string { return "" }

@@ -42,7 +42,7 @@ type Column struct{ Name, Type string }
 
 // Prepare fetches the files of the range that the script can touch, and runs all but its last statement. The query must be closed.
 func Prepare(ctx context.Context, l *ledger.Ledger, script Script, times stats.Range) (*Query, error) {
-	q := &Query{text: script.query, files: filecache.New(l, math.MaxInt)} // the views need every file until the end
+	q := &Query{text: script.query, files: filecache.New(l, filecache.Options{Bytes: math.MaxInt})} // the views need every file until the end
 	err := q.files.Create()
 	if err == nil {
 		err = l.WithView(ctx, func(v *ledger.View) error {

@@ -3,22 +3,20 @@ package filecache
 
 import (
 	"context"
-	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/lru"
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
-	"github.com/auditlake/auditlake/schema"
 )
 
 // DefaultBytes is half of a Lambda function's /tmp.
@@ -38,6 +36,7 @@ const (
 // Cache is a private temporary folder of files. It is safe for concurrent use.
 type Cache struct {
 	ledger   *ledger.Ledger
+	link     bool
 	folder   *folder
 	fetching *semaphore.Weighted
 
@@ -53,18 +52,28 @@ type file struct {
 	id      ledger.Hash
 	path    string
 	holders int
-	written bool
-	// null names the columns that hold no value.
-	null []string
+	// written describes the file, once it is there.
+	written fs.FileInfo
+	// filled has an entry for each of its columns, which is false if that holds no value.
+	filled map[string]bool
 	// fetched is closed once err is set.
 	fetched chan struct{}
 	err     error
 }
 
-// New returns a cache that keeps so many bytes of files beside those in use. It makes its folder with the first file, and must be closed.
-func New(l *ledger.Ledger, bytes int) *Cache {
-	c := &Cache{ledger: l, folder: newFolder(), fetching: semaphore.NewWeighted(fetchBytes), files: map[ledger.Hash]*file{}}
-	c.kept = lru.New[ledger.Hash](bytes, c.release)
+// Options are a cache's limits.
+type Options struct {
+	// Bytes is how much it keeps beside the files in use.
+	Bytes int
+	// Link uses hard links to the files of a store on the same disk, which take neither time nor room.
+	// Whoever can write to the cache can then change the ledger, so it is not for a user's SQL.
+	Link bool
+}
+
+// New returns a cache that makes its folder with the first file. It must be closed.
+func New(l *ledger.Ledger, options Options) *Cache {
+	c := &Cache{ledger: l, link: options.Link, folder: newFolder(), fetching: semaphore.NewWeighted(fetchBytes), files: map[ledger.Hash]*file{}}
+	c.kept = lru.New[ledger.Hash](options.Bytes, c.release)
 	return c
 }
 
@@ -90,23 +99,6 @@ func (c *Cache) Holds(p *ledger.Part) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.files[Source{p.Family, []*ledger.Part{p}}.id()] != nil
-}
-
-// Files are the local copies of a source.
-type Files struct{ files []*file }
-
-// Paths returns the argument for [Scan].
-func (fs Files) Paths() []string {
-	paths := make([]string, len(fs.files))
-	for i, f := range fs.files {
-		paths[i] = f.path
-	}
-	return paths
-}
-
-// AllNull reports whether no row has a value in a column. DuckDB takes as long to read such a column as any other.
-func (fs Files) AllNull(column *schema.Column) bool {
-	return !slices.ContainsFunc(fs.files, func(f *file) bool { return !slices.Contains(f.null, column.Name) })
 }
 
 // With fetches together the files that the cache lacks, and keeps them all in place while use runs. Use gets those of each source.
@@ -156,7 +148,7 @@ func (c *Cache) hold(ctx context.Context, v *ledger.View, content Source) (f *fi
 	id := content.id()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f = c.files[id]; f == nil || f.written && !exists(f.path) {
+	if f = c.files[id]; f == nil || f.written != nil && !isUnchanged(f.path, f.written) {
 		c.made++
 		f = &file{id: id, path: filepath.Join(c.folder.path, strconv.Itoa(c.made)+".parquet"), holders: 1, fetched: make(chan struct{})}
 		c.files[id] = f
@@ -164,12 +156,12 @@ func (c *Cache) hold(ctx context.Context, v *ledger.View, content Source) (f *fi
 	}
 	c.kept.Get(id)
 	f.holders++
-	return f, f.written
+	return f, f.written != nil
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+func isUnchanged(path string, was fs.FileInfo) bool {
+	is, err := os.Stat(path)
+	return err == nil && os.SameFile(was, is) && is.Size() == was.Size() && is.ModTime().Equal(was.ModTime())
 }
 
 // release needs the mutex.
@@ -188,33 +180,55 @@ func (c *Cache) forget(f *file) {
 
 func (c *Cache) fetch(ctx context.Context, v *ledger.View, content Source, f *file) {
 	defer close(f.fetched)
-	data, err := c.write(ctx, v, content, f.path)
-	f.null = parquet.NullColumns(data)
+	data, linked, err := c.write(ctx, v, content, f.path)
+	var written fs.FileInfo
+	if err == nil {
+		written, err = os.Stat(f.path)
+	}
+	f.filled = parquet.Filled(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f.err, f.written = err, err == nil; f.written && c.files[f.id] == f {
-		c.kept.Add(f.id, f, max(len(data), leastBytes))
-	} else {
+	switch f.err, f.written = explain(err), written; {
+	case err != nil || c.files[f.id] != f:
 		c.forget(f)
 		c.release(f)
+	case linked:
+		c.kept.Add(f.id, f, leastBytes)
+	default:
+		c.kept.Add(f.id, f, max(len(data), leastBytes))
 	}
 }
 
-func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path string) ([]byte, error) {
+// write links to the store's file only if that has not changed since its bytes were checked.
+func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path string) (data []byte, linked bool, err error) {
+	var original string
 	if content.isStored() {
 		share := int64(min(max(content.Parts[0].Bytes, leastFetchBytes), mostFetchBytes))
 		_ = c.fetching.Acquire(ctx, share) // it fails only when its context ends
 		defer c.fetching.Release(share)
+		if c.link && !content.Parts[0].Derived() {
+			original = c.ledger.Store().File(content.Parts[0].Key)
+		}
 	}
-	data, err := content.content(ctx, c.ledger, v)
+	before, absent := os.Stat(original)
+	if data, err = content.content(ctx, c.ledger, v); err == nil {
+		err = c.folder.create()
+	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	if err = c.folder.write(path, data); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if absent == nil && before.Size() == int64(len(data)) && os.Link(original, path) == nil {
+		if isUnchanged(path, before) {
+			return data, true, nil
+		} else if err := os.Remove(path); err != nil { // a write would go through to the store's file
+			return nil, false, err
+		}
+	}
+	if err = os.WriteFile(path, data, 0o600); objstore.IsFull(err) {
 		c.mu.Lock()
 		c.kept.Purge()
 		c.mu.Unlock()
-		err = c.folder.write(path, data)
+		err = os.WriteFile(path, data, 0o600)
 	}
-	return data, explain(err)
+	return data, false, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
+	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -63,7 +64,7 @@ func nothing() {}
 
 func TestACacheKeepsTheFilesInUseAndTheLatestThatFit(t *testing.T) {
 	r := newRig(t)
-	c := New(r.Ledger, 3*leastBytes) // the file without rows, and two others
+	c := New(r.Ledger, Options{Bytes: 3 * leastBytes}) // the file without rows, and two others
 	defer c.Close()
 	require.NoError(t, r.use(c, 0, func() {
 		for _, part := range []int{1, 2, 1, 3, 1, 2} {
@@ -83,7 +84,7 @@ func TestACacheKeepsTheFilesInUseAndTheLatestThatFit(t *testing.T) {
 
 func TestAFailedFetchIsNotKept(t *testing.T) {
 	r := newRig(t)
-	c, key := New(r.Ledger, DefaultBytes), r.parts[0].Key
+	c, key := New(r.Ledger, Options{Bytes: DefaultBytes}), r.parts[0].Key
 	defer c.Close()
 	data, err := r.Fetch(t.Context(), r.parts[0])
 	require.NoError(t, err)
@@ -96,7 +97,7 @@ func TestAFailedFetchIsNotKept(t *testing.T) {
 func TestAnUnusableFolderIsNamedWithoutItsPath(t *testing.T) {
 	r := newRig(t)
 	require.NoError(t, os.Remove(r.temporary))
-	c := New(r.Ledger, DefaultBytes)
+	c := New(r.Ledger, Options{Bytes: DefaultBytes})
 	defer c.Close()
 	err := r.use(c, 0, nothing)
 	require.ErrorContains(t, err, "TMPDIR")
@@ -108,7 +109,7 @@ func TestAnUnusableFolderIsNamedWithoutItsPath(t *testing.T) {
 
 func TestTheFolderOfADeadProcessIsRemoved(t *testing.T) {
 	r := newRig(t)
-	alive, dead, next := New(r.Ledger, DefaultBytes), New(r.Ledger, DefaultBytes), New(r.Ledger, DefaultBytes)
+	alive, dead, next := New(r.Ledger, Options{Bytes: DefaultBytes}), New(r.Ledger, Options{Bytes: DefaultBytes}), New(r.Ledger, Options{Bytes: DefaultBytes})
 	defer alive.Close()
 	defer next.Close()
 	require.NoError(t, r.use(alive, 0, nothing))
@@ -117,4 +118,25 @@ func TestTheFolderOfADeadProcessIsRemoved(t *testing.T) {
 	require.NoError(t, r.use(next, 0, nothing))
 	assert.DirExists(t, alive.Folder())
 	assert.NoDirExists(t, dead.Folder())
+}
+
+func TestALinkedFileThatIsChangedInPlaceIsCheckedAgain(t *testing.T) {
+	r, folder := newRig(t), objstore.Folder(t.TempDir())
+	key := r.parts[0].Key
+	require.NoError(t, folder.Create(t.Context(), key, r.Object(key)))
+	stored, err := os.Stat(folder.File(key))
+	require.NoError(t, err)
+	for _, link := range []bool{false, true} {
+		c := New(ledger.New(folder, ledger.Options{}), Options{Bytes: DefaultBytes, Link: link})
+		defer c.Close()
+		require.NoError(t, c.With(t.Context(), r.view, []Source{{schema.Activity, r.parts[:1]}}, func(files []Files) error {
+			cached, err := os.Stat(files[0].Paths()[1])
+			assert.Equal(t, link, os.SameFile(stored, cached))
+			return err
+		}))
+		if link {
+			require.NoError(t, os.Truncate(folder.File(key), 10))
+			assert.ErrorContains(t, r.use(c, 0, nothing), key+" is damaged")
+		}
+	}
 }

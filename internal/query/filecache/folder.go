@@ -72,13 +72,6 @@ func removeAbandoned(parent string) {
 	}
 }
 
-func (f *folder) write(path string, data []byte) error {
-	if err := f.create(); err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o600)
-}
-
 func (f *folder) unlock() {
 	if f.lock != nil {
 		_ = f.lock.Close()

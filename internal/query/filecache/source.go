@@ -16,12 +16,6 @@ type Source struct {
 	Parts  []*ledger.Part
 }
 
-// Scan returns a SQL table of the rows in some files, given as SQL for a list of paths.
-// Columns are matched by name, as older files lack some. Folders' names do not become columns.
-func Scan(paths string) string {
-	return "read_parquet(" + paths + ", union_by_name = true, hive_partitioning = false)"
-}
-
 // files splits a source into the contents of its files, oldest first. The first has no rows: it gives a scan all the family's columns.
 func (s Source) files() []Source {
 	files, shared := []Source{{Family: s.Family}}, false

@@ -63,7 +63,7 @@ func sources(ctx context.Context, v *ledger.View, times Range, need summary.Need
 }
 
 // addScan adds SQL for the source's rows as rollups. An activity row is a rollup of one, whose bucket is its very duration.
-func (s source) addScan(to *duck.Statement, paths []string) {
+func (s source) addScan(to *duck.Statement, files filecache.Files) {
 	columns := "duration_bucket_ms, records"
 	if s.family == schema.Activity {
 		columns = "duration_ms AS duration_bucket_ms, 1::BIGINT AS records"
@@ -71,7 +71,8 @@ func (s source) addScan(to *duck.Statement, paths []string) {
 	for _, dimension := range schema.Dimensions {
 		columns += ", " + dimension.Column().Name
 	}
-	to.Add("SELECT occurred_at, "+columns+" FROM "+filecache.Scan("?")+" WHERE true", paths)
+	table, paths := files.Table()
+	to.Add("SELECT occurred_at, "+columns+" FROM "+table+" WHERE true", paths)
 	if slices.ContainsFunc(s.Parts, func(p *ledger.Part) bool { return p.Oldest < s.Scope.From || p.Newest > s.Scope.To }) {
 		to.Add(" AND occurred_at >= ? AND occurred_at <= ?", s.Scope.From, s.Scope.To)
 	}
@@ -96,7 +97,7 @@ func withRollups(ctx context.Context, engine *query.Engine, v *ledger.View, time
 			if i > 0 {
 				rollups.Add(" UNION ALL ")
 			}
-			s.addScan(&rollups, copies[i].Paths())
+			s.addScan(&rollups, copies[i])
 		}
 		return use(rollups)
 	})
