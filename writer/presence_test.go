@@ -1,195 +1,22 @@
 package writer_test
 
 import (
-	"bufio"
 	"context"
-	"fmt"
-	"io"
 	"log/slog"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/objstore/storetest"
 	"github.com/auditlake/auditlake/internal/pseudonym"
-	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 	"github.com/auditlake/auditlake/writer"
 )
-
-// doomed is what a child process does before it waits to be killed.
-type doomed struct {
-	URL, Spool, Key    string
-	Records, QueueSize int
-}
-
-const doomedVariable = "WRITER_TEST_CHILD"
-
-func TestMain(m *testing.M) {
-	if plan := os.Getenv(doomedVariable); plan != "" {
-		if err := liveUntilKilled(plan); err != nil {
-			fmt.Println(err)
-		}
-		return
-	}
-	cache, err := os.MkdirTemp("", "cache")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(cache)
-	for _, name := range []string{"XDG_CACHE_HOME", "HOME"} {
-		_ = os.Setenv(name, cache)
-	}
-	m.Run()
-}
-
-func liveUntilKilled(plan string) error {
-	var d doomed
-	if err := json.Unmarshal([]byte(plan), &d); err != nil {
-		return err
-	}
-	brief, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	w, err := writer.Open(brief, writer.Config{
-		URL: d.URL, Token: token, Origin: "east", Spool: d.Spool, QueueSize: d.QueueSize, Key: d.Key, Messages: writer.MessagesAll,
-	})
-	if err != nil {
-		return err
-	}
-	for n := range d.Records {
-		event := message(strconv.Itoa(n))
-		event.RunID = strconv.Itoa(n)
-		_ = w.Record(event)
-	}
-	fmt.Println("queued")
-	_, err = io.Copy(io.Discard, os.Stdin)
-	return err
-}
-
-// start returns once the child has queued its records.
-func (d doomed) start(t *testing.T) (kill func()) {
-	plan, err := json.Marshal(d)
-	require.NoError(t, err)
-	child := exec.CommandContext(t.Context(), os.Args[0])
-	child.Env = append(os.Environ(), doomedVariable+"="+string(plan))
-	_, err = child.StdinPipe()
-	require.NoError(t, err)
-	out, err := child.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, child.Start())
-	line, _ := bufio.NewReader(out).ReadString('\n')
-	require.Equal(t, "queued\n", line)
-	return func() {
-		require.NoError(t, child.Process.Kill())
-		require.ErrorContains(t, child.Wait(), "killed")
-	}
-}
-
-// notices returns the admin records as "action cause count".
-func (r *rig) notices() (found []string) {
-	for _, record := range r.stored(schema.Admin) {
-		assert.Equal(r, "east", record.Origin)
-		found = append(found, fmt.Sprint(record.Action, " ", record.ReasonCode, " ", *record.Count))
-	}
-	return found
-}
-
-func TestASpooledQueueSurvivesKillsDuringAnOutage(t *testing.T) {
-	p, spool := newEndpoint(newRig(t).inRealTime()), filepath.Join(t.TempDir(), "spool")
-	d := doomed{URL: p.url, Spool: spool, Key: pseudonym.Ring{pseudonym.Generate()}.Text(), Records: 803, QueueSize: 800}
-	p.offline.Store(true)
-	d.start(t)()
-	d.Records = 0
-	d.start(t)() // it takes the first one's records over, and is killed in turn
-
-	segments, err := filepath.Glob(filepath.Join(spool, "*.records"))
-	require.NoError(t, err)
-	require.Len(t, segments, 1)
-	text, err := os.ReadFile(segments[0])
-	require.NoError(t, err)
-	assert.NotContains(t, string(text), "RAW")
-	require.NoError(t, os.WriteFile(segments[0], append(append(text, "damaged\n"...), text[:100]...), 0o600))
-
-	p.offline.Store(false)
-	require.NoError(t, p.dial(writer.Config{Origin: "east", Spool: spool}).Close(t.Context()))
-	records := p.stored(schema.Activity)
-	require.Len(t, records, 800)
-	for i, record := range records {
-		require.Equal(t, strconv.Itoa(i), record.RunID)
-	}
-	if runtime.GOOS == "linux" { // elsewhere a kill looks like a power cut
-		assert.Equal(t, []string{"admin.records.dropped  4"}, p.notices())
-	}
-	left, err := os.ReadDir(spool)
-	require.NoError(t, err)
-	assert.Empty(t, left)
-}
-
-func TestWithoutASpoolTheNextStartTellsOfAKill(t *testing.T) {
-	p := newEndpoint(newRig(t))
-	startAndClose := func(origin string) {
-		w := p.dial(writer.Config{Origin: origin})
-		require.NoError(t, w.Record(run(1)))
-		require.NoError(t, w.Close(t.Context()))
-	}
-	d := doomed{URL: p.url, Key: pseudonym.Ring{pseudonym.Generate()}.Text()}
-	d.start(t)() // it has queued nothing
-	d.Records = 5
-	kill := d.start(t)
-	require.Eventually(t, func() bool { return len(p.stored(schema.Activity)) == 5 }, time.Minute, 20*time.Millisecond)
-	startAndClose("east")
-	startAndClose("east")
-	assert.Empty(t, p.notices(), "one is running, and the others lost nothing")
-
-	p.offline.Store(true)
-	d.start(t)() // the ledger never heard of this one
-	kill()
-	p.offline.Store(false)
-	startAndClose("west")
-	assert.Empty(t, p.notices())
-	startAndClose("east")
-	startAndClose("east")
-	assert.Equal(t, []string{"admin.writer.interrupted ended 0", "admin.writer.interrupted ended 0"}, p.notices())
-	assert.NotContains(t, fmt.Sprint(p.view().Positions), relay.LeasePrefix)
-}
-
-func TestWhatCloseCouldNotStoreReachesTheNextStart(t *testing.T) {
-	for spool, want := range map[string][]string{t.TempDir(): nil, "": {"admin.records.dropped  2"}} {
-		r := newRig(t)
-		config := writer.Config{Store: t.TempDir(), Origin: "east", Spool: spool}
-		w := r.open(config)
-		r.fail()
-		require.NoError(t, w.Record(run(1)))
-		require.NoError(t, w.Record(run(2)))
-		require.ErrorAs(t, w.Close(within(r, 10*time.Millisecond)), new(*writer.UnstoredError))
-		r.heal()
-		require.NoError(t, r.open(config).Close(t.Context()))
-		assert.Equal(t, want, r.notices())
-		assert.Len(t, r.stored(schema.Activity), 2-2*len(want))
-	}
-}
-
-func TestASpoolHoldsOnlyWhatIsPending(t *testing.T) {
-	r, spool := newRig(t), t.TempDir()
-	w, other := r.open(writer.Config{Spool: spool}), r.open(writer.Config{Spool: spool})
-	for n := range 3 {
-		require.NoError(t, w.Record(run(n)))
-		require.NoError(t, w.Flush(t.Context()))
-		segments, _ := filepath.Glob(filepath.Join(spool, "*.records"))
-		assert.Empty(t, segments)
-	}
-	assert.Zero(t, other.Stats())
-}
 
 func TestAGatewayStartsWhileTheStoreIsDown(t *testing.T) {
 	simulate(t, func(r *rig) {

@@ -48,7 +48,7 @@ func TestStatusTellsADeadGatewayFromAnIdleOne(t *testing.T) {
 	t.Setenv("AUDITLAKE_READ_TOKEN", "a-read-token-for-tests")
 	url := serveStore(t, store)
 
-	refuse(t, exitFailed, `has not heard from the origin "daed"`, "retire", "--store", store, "--origin", "daed")
+	refuse(t, exitFailed, `has not heard from the origin "west"`, "retire", "--store", store, "--origin", "west")
 	refuse(t, exitUsage, "no-origin", "retire", "--store", store)
 	assert.Equal(t, "Retired (none)\n", succeed(t, "", "retire", "--store", store, "--no-origin", "--by", "operator"))
 	for flag, place := range map[string]string{"--store": store, "--url": url} {

@@ -13,8 +13,9 @@ import (
 	"github.com/auditlake/auditlake/schema"
 )
 
-func sign(t *testing.T, r *ledgertest.Rig, origin string, s ledger.Sign) {
-	_, err := r.Append(t.Context(), ledger.Batch{Signs: map[string]ledger.Sign{origin: s}})
+// sign commits a sign of the origin "east".
+func sign(t *testing.T, r *ledgertest.Rig, s ledger.Sign) {
+	_, err := r.Append(t.Context(), ledger.Batch{Signs: map[string]ledger.Sign{"east": s}})
 	require.NoError(t, err)
 }
 
@@ -33,7 +34,7 @@ func TestARetiredOriginComesBackOnlyByItsOwnWord(t *testing.T) {
 	r := ledgertest.New(t)
 	state := func() schema.OriginState { return origins(t, r)[0].State }
 	everyMinute := ledger.Sign{IntervalMs: 60_000}
-	sign(t, r, "east", everyMinute)
+	sign(t, r, everyMinute)
 	r.Advance(3 * time.Minute)
 	assert.Equal(t, schema.OriginAlive, state())
 	r.Advance(time.Second)
@@ -47,10 +48,10 @@ func TestARetiredOriginComesBackOnlyByItsOwnWord(t *testing.T) {
 	assert.Len(t, ledgertest.Stored(t, r.Ledger, schema.Admin), 1)
 	r.Advance(time.Minute)
 	r.Write(from("east", r.Event("imported", time.Hour))...)
-	sign(t, r, "east", rejecting("import", 1, 1))
+	sign(t, r, rejecting("import", 1, 1))
 	assert.Equal(t, schema.OriginRetired, state())
 
-	sign(t, r, "east", everyMinute)
+	sign(t, r, everyMinute)
 	assert.Equal(t, schema.OriginAlive, state())
 	require.NoError(t, r.Retire(t.Context(), "operator", "east"))
 	r.Advance(time.Hour)
@@ -68,11 +69,11 @@ func TestEachLossIsCountedOnceForItsOrigin(t *testing.T) {
 	first := r.NowMillis()
 	for range 2 {
 		r.Write(from("east", append(notices, r.Event("run", time.Hour))...)...)
-		sign(t, r, "east", rejecting("a", 1, 2).With(rejecting("b", 5, 5)).With(rejecting("a", 1, 1)))
+		sign(t, r, rejecting("a", 1, 2).With(rejecting("b", 5, 5)).With(rejecting("a", 1, 1)))
 	}
 	r.Advance(time.Minute)
-	sign(t, r, "east", rejecting("a", 1, 4))
-	sign(t, r, "east", rejecting("a", 1, 3)) // from the inbox, where it was given up
+	sign(t, r, rejecting("a", 1, 4))
+	sign(t, r, rejecting("a", 1, 3)) // from the inbox, where it was given up
 	r.Write(from("west", notice(schema.AdminDropped, schema.MaxSafeInteger), notice(schema.AdminDropped, schema.MaxSafeInteger))...)
 	now := r.NowMillis()
 	assert.Equal(t, []schema.OriginStatus{
@@ -84,7 +85,7 @@ func TestEachLossIsCountedOnceForItsOrigin(t *testing.T) {
 	}, origins(t, r))
 
 	for n := range 100 {
-		sign(t, r, "east", rejecting(fmt.Sprint("short-lived-", n), 1, 1))
+		sign(t, r, rejecting(fmt.Sprint("short-lived-", n), 1, 1))
 	}
 	assert.EqualValues(t, 105, origins(t, r)[0].Rejected.Count)
 	assert.Len(t, r.Latest().Origins["east"].Counted, 16)
