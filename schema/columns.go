@@ -29,6 +29,7 @@ type Column struct {
 	Unique bool
 
 	families []Family
+	inEvent  bool
 	jsonName string
 	// last puts a column after those of format 1, whose places a reader of CSV may rely on.
 	last bool
@@ -138,6 +139,9 @@ func (c *Column) SetInt(r *Record, value *int64) {
 	}
 }
 
+// InEvent reports whether the column is a field of [Event].
+func (c *Column) InEvent() bool { return c.inEvent }
+
 // IsNull reports whether the record has no value in this column.
 func (c *Column) IsNull(r *Record) bool {
 	if c.Type == Text {
@@ -174,7 +178,7 @@ func columnsOf(structType reflect.Type, base uintptr) []*Column {
 		case f.Type == reflect.TypeFor[Millis]():
 			column.Type = Timestamp
 		}
-		if structType == reflect.TypeFor[Event]() {
+		if column.inEvent = structType != reflect.TypeFor[Record](); structType == reflect.TypeFor[Event]() {
 			column.jsonName, _, _ = strings.Cut(f.Tag.Get("json"), ",")
 		}
 		in := strings.Split(f.Tag.Get("in"), ",")

@@ -15,8 +15,15 @@ const (
 	InferredAgent
 )
 
+// Pairing is what a finish can take from its start. The zero value is that of a finish without one.
+type Pairing struct {
+	StartSequence     int64
+	DurationMs        *int64
+	ToolName, AgentID string
+}
+
 // Pair gives a finish the start sequence of a pairing, and of its duration, tool and agent those that the finish did not state.
-func (r *Record) Pair(pairing *Record) {
+func (r *Record) Pair(pairing Pairing) {
 	r.StartSequence = pairing.StartSequence
 	if r.DurationMs == nil || r.Inferred&InferredDuration != 0 {
 		if r.DurationMs, r.Inferred = pairing.DurationMs, r.Inferred|InferredDuration; r.DurationMs == nil {
@@ -34,7 +41,7 @@ func (r *Record) Pair(pairing *Record) {
 // Stated returns the record as its source stated it, which no later row changes.
 func (r *Record) Stated() Record {
 	stated := *r
-	stated.Pair(&Record{})
+	stated.Pair(Pairing{})
 	stated.Inferred = 0
 	return stated
 }

@@ -16,7 +16,7 @@ import (
 // A batch is stored when it has this many records or bytes, or is this old, as on a pipe that is fed slowly.
 const (
 	batchRecords = ledger.MaxBatch - 1 // a writer commits so many at once
-	batchBytes   = 16 << 20
+	batchBytes   = 32 << 20
 	batchAge     = time.Second
 )
 

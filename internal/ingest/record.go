@@ -38,9 +38,19 @@ func (d *decoder) parse(text jsontext.Value) (object, error) {
 
 // split finds the members of an object. It appends them to d.members, so those of an outer object stay valid.
 func (d *decoder) split(text []byte) (object, error) {
+	members, rest := appendPlainMembers(d.members, text, 0)
+	if rest == nil {
+		return d.splitAny(text)
+	}
+	found := members[len(d.members):]
+	d.members = members
+	return found, nil
+}
+
+func (d *decoder) splitAny(text []byte) (object, error) {
+	first := len(d.members)
 	d.source = *bytes.NewBuffer(text)
 	d.tokens.Reset(&d.source, schema.Lenient)
-	first := len(d.members)
 	_, err := d.tokens.ReadToken()
 	for err == nil && d.tokens.PeekKind() != '}' {
 		var m member

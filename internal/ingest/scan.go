@@ -93,6 +93,10 @@ func (s *scanner) step() piece {
 	c, last := s.buf[s.pos], len(s.lists)-1
 	switch {
 	case c == '{':
+		if length := plainObject(s.buf[s.pos:]); length > 0 {
+			s.pos += length
+			return piece{text: s.buf[s.start:s.pos], line: s.line}
+		}
 		return s.object(0)
 	case c == '[' && len(s.lists) == maxDepth:
 		s.lists = nil

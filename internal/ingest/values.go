@@ -3,13 +3,13 @@ package ingest
 import (
 	"bytes"
 	"errors"
+	"hash/maphash"
 	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/auditlake/auditlake/internal/timetext"
@@ -49,12 +49,14 @@ func (d *decoder) setScalar(to reflect.Value, value jsontext.Value, isDuration b
 // hashes or encodes them later finds them in the processor's cache.
 type recentTexts [1024]string
 
+var seed = maphash.MakeSeed()
+
 func (recent *recentTexts) read(value []byte) (_ string, err error) {
 	const longest = 128
 	if len(value) > longest || value[0] != '"' || bytes.IndexByte(value, '\\') >= 0 {
 		return readText(value)
 	}
-	known := &recent[xxhash.Sum64(value)%uint64(len(recent))]
+	known := &recent[maphash.Bytes(seed, value)%uint64(len(recent))]
 	if *known != string(value[1:len(value)-1]) {
 		*known, err = readText(value)
 	}

@@ -116,7 +116,7 @@ func (v *View) admit(own *parcel, others []*parcel) []*parcel {
 				return moves
 			})
 		}
-		if v.awaits(p.id) && !disputed && (p.KeyID == "" || p.KeyID == cmp.Or(keyID, p.KeyID)) && rows <= MaxBatch {
+		if v.awaits(p.id) && !disputed && (p.KeyID == "" || p.KeyID == cmp.Or(keyID, p.KeyID)) && rows+len(p.Records) <= MaxBatch {
 			admitted, keyID, rows = append(admitted, p), cmp.Or(keyID, p.KeyID), rows+len(p.Records)
 		}
 	}
@@ -130,7 +130,7 @@ func (l *Ledger) draftParcels(ctx context.Context, v *View, parcels []*parcel) (
 		records = append(records, p.Records...)
 	}
 	for i := range records { // an earlier draft may have paired them
-		records[i].Pair(&schema.Record{})
+		records[i].Pair(schema.Pairing{})
 	}
 	l.finder.prune(v)
 	outcomes, fresh, err := l.finder.deduplicate(ctx, v, records)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/auditlake/auditlake/internal/ledger/layout"
@@ -156,7 +157,10 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (_ *View, 
 	if v.Stale() {
 		return nil, errFrozen
 	}
-	commits := []*Commit{c}
+	// The next view is worked out while the store is busy.
+	commits, won := []*Commit{c}, sync.OnceValues(func() (*View, error) { return v.apply(c) })
+	go won()    //nolint:errcheck // it is called again for its results
+	defer won() //nolint:errcheck // a later draft changes the records that it reads
 	if createErr := l.store.Create(ctx, layout.Log(c.Link.Number), data); errors.Is(createErr, objstore.ErrDenied) {
 		return nil, createErr
 	} else if createErr != nil {
@@ -174,7 +178,10 @@ func (l *Ledger) tryCommit(ctx context.Context, v *View, write draft) (_ *View, 
 	if v.Stale() {
 		return nil, errFrozen // the number may have been swept, so only the newest checkpoint can say what was stored
 	}
-	after, err := v.apply(commits[0])
+	after, err := won()
+	if commits[0] != c {
+		after, err = v.apply(commits[0])
+	}
 	if err != nil {
 		return nil, err
 	} else if l.adopt(after); after.Hash == c.Link.Hash {

@@ -95,8 +95,7 @@ func (e *Edit) compactLog(ctx context.Context) (*View, error) {
 	})
 }
 
-// compactPartition merges a partition's rows from the log with the newest of its open files. Files
-// of very different sizes stay apart, so that a row is rewritten a few times and not at every compaction.
+// compactPartition gives files to a partition's rows from the log, and writes the log's pairings into those that it has.
 func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
 	open := parts.Where(func(p *Part) bool { return !p.Sealed() })
 	slices.SortFunc(open, func(a, b *Part) int { return cmp.Compare(a.First, b.First) })
@@ -107,6 +106,32 @@ func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
 			return err
 		}
 	}
+	for len(open) > 0 {
+		run := max(1, slices.IndexFunc(open, (*Part).isReady))
+		if !slices.ContainsFunc(open, (*Part).isReady) {
+			run = len(open)
+		}
+		if err := e.mergeNewest(ctx, open[:run], seal); err != nil {
+			return err
+		}
+		open = open[run:]
+	}
+	for _, p := range parts.Where((*Part).Sealed) {
+		if !e.replaces(p) {
+			if err := e.GoAround(p, e.extend(ctx, p, nil)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// isReady reports whether a part's commit can be its file as it is.
+func (p *Part) isReady() bool { return p.file != nil && p.pairings == nil }
+
+// mergeNewest merges rows from the log with the newest of some open files. Files of very
+// different sizes stay apart, so that a row is rewritten a few times and not at every compaction.
+func (e *Edit) mergeNewest(ctx context.Context, open Parts, seal bool) error {
 	from, rows := len(open), 0
 	for ; from > 0; from-- {
 		p := open[from-1]
@@ -117,23 +142,13 @@ func (e *Edit) compactPartition(ctx context.Context, parts Parts) error {
 		rows += p.Rows
 	}
 	for _, p := range open[:from] {
-		if seal || p.Derived() {
+		if seal || p.Derived() || p.InLog() {
 			if err := e.merge(ctx, Parts{p}, seal); err != nil {
 				return err
 			}
 		}
 	}
-	if err := e.merge(ctx, open[from:], seal); err != nil {
-		return err
-	}
-	for _, p := range parts.Where((*Part).Sealed) {
-		if !e.replaces(p) {
-			if err := e.GoAround(p, e.extend(ctx, p, nil)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return e.merge(ctx, open[from:], seal)
 }
 
 func (e *Edit) dueToSeal(parts Parts) bool {
@@ -153,6 +168,11 @@ func (e *Edit) isPast(d schema.Day) bool { return e.ledger.NowMillis() > d.End()
 
 // merge replaces open parts with one file, which it may also seal. It leaves a damaged file as it is.
 func (e *Edit) merge(ctx context.Context, parts Parts, seal bool) error {
+	if len(parts) == 1 && parts[0].isReady() {
+		logged := parts[0]
+		p := &Part{Span: logged.Span, Oldest: logged.Oldest, Newest: logged.Newest, Filter: logged.Filter, OuterStarts: logged.OuterStarts}
+		return e.stageFile(ctx, e.add(p, logged.records, seal), logged.file)
+	}
 	lists, read := make([][]*schema.Record, len(parts)), make(Parts, len(parts))
 	if err := parallel.Each(ctx, parallel.Requests, parts, func(ctx context.Context, i int, p *Part) (err error) {
 		if lists[i], err = e.ledger.Records(ctx, p); err == nil {
@@ -169,9 +189,17 @@ func (e *Edit) merge(ctx context.Context, parts Parts, seal bool) error {
 	} else if seal {
 		return e.seal(ctx, records)
 	}
-	merged := Describe(records)
-	e.Replace(nil, merged)
-	return e.Stage(ctx, merged, records)
+	return e.Stage(ctx, e.add(Describe(records), records, false), records)
+}
+
+// add lists a new file.
+func (e *Edit) add(p *Part, records []*schema.Record, seal bool) *Part {
+	if seal {
+		p.Seal()
+		e.count(p, records, nil)
+	}
+	e.Replace(nil, p)
+	return p
 }
 
 // seal gives records their final file: a new one, or the last of a past day that has enough small files already, if the pass may overwrite that.
@@ -184,11 +212,7 @@ func (e *Edit) seal(ctx context.Context, records []*schema.Record) error {
 			return err
 		}
 	}
-	p := Describe(records)
-	p.Seal()
-	e.count(p, records, nil)
-	e.Replace(nil, p)
-	return e.Stage(ctx, p, records)
+	return e.Stage(ctx, e.add(Describe(records), records, true), records)
 }
 
 // fileToExtend returns nil if the rows are to have a file of their own.

@@ -107,10 +107,15 @@ func (e *Edit) Revise(ctx context.Context, p *Part, before, after []*schema.Reco
 
 // Stage stores records as a part's file, where nobody reads it until an edit lists it.
 func (e *Edit) Stage(ctx context.Context, p *Part, records []*schema.Record) error {
-	data, sum, err := parquet.Encode(p.Family.Columns(), records, p.Summary)
+	data, _, err := parquet.Encode(p.Family.Columns(), records, p.Summary)
 	if err != nil {
 		return err
 	}
+	return e.stageFile(ctx, p, data)
+}
+
+func (e *Edit) stageFile(ctx context.Context, p *Part, data []byte) error {
+	sum := parquet.StatedChecksum(data)
 	p.Format, p.Hash, p.Bytes = parquet.Format, sum, len(data)
 	if p.Key = layout.Open(p.Family, p.Day, e.view.Generation, p.First, sum); p.Family == schema.Summaries {
 		p.Key = layout.Summary(p.Day, e.view.Generation, sum)

@@ -27,10 +27,24 @@ var filteredColumns = func() (columns []*schema.Column) {
 // MayHold is false only if no row of the part has the value in that column. It knows run, session,
 // context and execution ids, tools, agents, origins and channels, except in a file of format 1.
 func (p *Part) MayHold(column *schema.Column, value string) bool {
-	if p.pairings != nil && (column.Name == "tool_name" || column.Name == "agent_id") {
-		return true // a finish may have just taken it from its start
-	}
-	return value == "" || !slices.Contains(filteredColumns, column) || p.Filter.MayHold(value)
+	return NewProbe(column, value).MayBeIn(p)
+}
+
+// Probe is [Part.MayHold] for many parts.
+type Probe struct {
+	hash uint64
+	// A value is unknown to filters if it is NULL or of another column. A finish may have just taken one that is inferred from its start.
+	unknown, inferred bool
+}
+
+// NewProbe looks for a value of a column.
+func NewProbe(column *schema.Column, value string) Probe {
+	return Probe{xxhash.Sum64String(value), value == "" || !slices.Contains(filteredColumns, column), column.Name == "tool_name" || column.Name == "agent_id"}
+}
+
+// MayBeIn is false only if no row of the part has the value.
+func (x Probe) MayBeIn(p *Part) bool {
+	return x.unknown || x.inferred && p.pairings != nil || p.Filter.mayHoldHash(x.hash)
 }
 
 // MayHold is false only if no row has the value.

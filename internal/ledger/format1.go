@@ -90,11 +90,11 @@ func (e *Edit) Upgrade(ctx context.Context, p *Part) error {
 		return e.GoAround(p, err)
 	}
 	after := slices.Clone(before)
-	for _, run := range byRun(before) {
+	for _, run := range runsOf(before).all {
 		match(run.fresh, func(start, finish *schema.Record) {
 			if i := indexOf(before, finish.Sequence); finish.DurationMs == nil {
 				after[i] = new(*finish)
-				after[i].Pair(&schema.Record{Event: schema.Event{DurationMs: pairingOf(finish, start).DurationMs}})
+				after[i].Pair(schema.Pairing{DurationMs: pairingOf(finish, start).DurationMs})
 			}
 		})
 	}

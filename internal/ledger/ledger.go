@@ -27,7 +27,7 @@ const (
 	// MaxFuture is how far ahead of the clock a record may be dated.
 	MaxFuture = day
 	// MaxBatch is the most records that a caller should put in one commit.
-	MaxBatch = 16_384
+	MaxBatch = 32_768
 )
 
 // Options are the settings of one process.

@@ -27,6 +27,8 @@ type Commit struct {
 	// catalog is nil unless the commit is an edit.
 	catalog *catalog
 	header  header
+	// file is the commit's object, if its rows fill a file of one partition. It is then written as that file, so compaction need only copy it.
+	file []byte
 	// base is the view that a drafted commit follows.
 	base *View
 }
@@ -73,11 +75,15 @@ func (c *Commit) needsEarlierRows() bool {
 
 // Without returns the object of a compacted commit, less some of its rows. Its pairings go too, since they repeat values of rows.
 func (c *Commit) Without(gone func(*schema.Record) bool) ([]byte, error) {
-	return (&Commit{Records: slices.DeleteFunc(slices.Clone(c.Records), gone), header: c.header}).encode()
+	return parquet.EncodeMixed(slices.DeleteFunc(slices.Clone(c.Records), gone), string(Marshal(c.header)))
 }
 
-func (c *Commit) encode() ([]byte, error) {
-	return parquet.EncodeMixed(slices.Concat(c.Records, c.pairings), string(Marshal(c.header)))
+func (c *Commit) encode() (_ []byte, err error) {
+	if len(c.Records) < FullRows || len(c.Link.Groups) > 1 || len(c.pairings) > 0 {
+		return parquet.EncodeMixed(slices.Concat(c.Records, c.pairings), string(Marshal(c.header)))
+	}
+	c.file, _, err = parquet.Encode(c.Records[0].Family.Columns(), c.Records, string(Marshal(c.header)))
+	return c.file, err
 }
 
 var errStateHash = errors.New("its state does not match its hash")
@@ -128,7 +134,12 @@ func decodeCommit(number int64, data []byte) (*Commit, error) {
 	if err != nil {
 		return nil, Damaged(layout.Log(number), err)
 	}
-	c.Records = rows.Records()
+	if c.Records = rows.Records(); len(c.Link.Groups) == 1 && len(c.Records) > 0 && c.Records[0].Family == "" {
+		c.file = data
+		for _, r := range c.Records {
+			r.Family = c.Link.Groups[0].Family
+		}
+	}
 	if first := slices.IndexFunc(c.Records, func(r *schema.Record) bool { return r.Family == pairingFamily }); first >= 0 {
 		c.Records, c.pairings = c.Records[:first:first], c.Records[first:]
 	}

@@ -52,11 +52,11 @@ var rounds = []func(start bool, callID, tool string) (clue, bool){
 	func(start bool, callID, tool string) (clue, bool) { return clue{}, !start || callID+tool == "" },
 }
 
-// match passes on each finish of one run that has a start. The result depends on the rows alone, not on their order of arrival.
+// match passes on each finish of one run that has a start, and returns the rows that are left. The result depends on the rows alone, not on their order of arrival.
 //
 // A finish takes the latest start that is still open, as brackets are matched, so a call that
 // never finishes leaves the others as they are. Failing that, it may take a start just after it.
-func match(rows []*schema.Record, pair func(start, finish *schema.Record)) {
+func match(rows []*schema.Record, pair func(start, finish *schema.Record)) []*schema.Record {
 	rank := func(r *schema.Record) int { // a call often starts in the millisecond in which the last one ended
 		if isStart(r) {
 			return 1
@@ -93,6 +93,7 @@ func match(rows []*schema.Record, pair func(start, finish *schema.Record)) {
 		}
 		rows = slices.DeleteFunc(rows, func(r *schema.Record) bool { return r == nil })
 	}
+	return rows
 }
 
 // matchGroup pairs the rows at some places, which are in order of time.

@@ -56,11 +56,15 @@ const farRows = 1 << 20
 type pairer struct {
 	*finder
 	view *View
-	runs map[run]*runRows
-	// taken holds the sequences of the starts that earlier finishes have, and inSight those of the other stored rows that were read.
-	taken, inSight map[int64]bool
-	// starts holds the start of each finish that has one.
-	starts map[*schema.Record]*schema.Record
+	runs
+	// taken holds the sequences of the starts that earlier finishes have.
+	taken map[int64]bool
+}
+
+// runs holds them in the order of the batch, in which their rows also lie in memory.
+type runs struct {
+	all   []*runRows
+	byKey map[run]*runRows
 }
 
 // runRows holds the starts and finishes of one run.
@@ -69,84 +73,62 @@ type runRows struct {
 	fresh, stored []*schema.Record
 	// first and last are the times of the fresh ones.
 	first, last schema.Millis
+	// changed holds the rows that give stored finishes other starts.
+	changed []*schema.Record
 }
 
-func byRun(records []*schema.Record) map[run]*runRows {
-	runs := map[run]*runRows{}
+func runsOf(records []*schema.Record) runs {
+	rs := runs{byKey: make(map[run]*runRows, len(records)/4)}
 	for _, r := range records {
 		if !isStart(r) && !isFinish(r) {
 			continue
 		}
 		key := runOf(r)
-		rows := runs[key]
+		rows := rs.byKey[key]
 		if rows == nil {
 			rows = &runRows{first: r.OccurredAt}
-			runs[key] = rows
+			rs.all, rs.byKey[key] = append(rs.all, rows), rows
 		}
 		rows.fresh, rows.first, rows.last = append(rows.fresh, r), min(rows.first, r.OccurredAt), max(rows.last, r.OccurredAt)
 	}
-	return runs
+	return rs
 }
 
 // since is the time before which the batch can change no finish of the run.
 func (r *runRows) since() schema.Millis { return around(r.first).From }
 
 // pair completes the finishes among records that have their sequences, and returns the pairings that those change in stored rows.
-func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) ([]*schema.Record, error) {
-	p := &pairer{finder: f, view: v, runs: byRun(records), taken: map[int64]bool{}, starts: make(map[*schema.Record]*schema.Record, len(records)/2)}
-	if err := p.readAndMatch(ctx); err != nil {
-		return nil, err
-	}
-	var changed []*schema.Record
-	for _, rows := range p.runs {
-		for _, r := range rows.fresh {
-			if isFinish(r) {
-				pairing := pairingOf(r, p.starts[r])
-				r.Pair(&pairing)
-			}
-		}
-		for _, r := range rows.stored {
-			if isFinish(r) && p.mayChange(r, p.starts[r]) {
-				changed = append(changed, new(pairingOf(r, p.starts[r])))
-			}
-		}
-	}
-	slices.SortFunc(changed, BySequence)
-	return changed, nil
-}
-
-// readAndMatch reads the rows that are near the batch or later. Most finishes find their start among those, so older files are seldom read.
-func (p *pairer) readAndMatch(ctx context.Context) error {
-	near, laterEnds, earlierEnds := wanted{}, wanted{}, wanted{}
-	for key, rows := range p.runs {
-		near.add(xxhash.Sum64String(key.id), During(rows.since(), around(rows.last).To))
+// It reads the rows that are near the batch or later. Most finishes find their start among those, so older files are seldom read.
+func (f *finder) pair(ctx context.Context, v *View, records []*schema.Record) (changed []*schema.Record, err error) {
+	p := &pairer{f, v, runsOf(records), map[int64]bool{}}
+	near, laterEnds := make(wanted, len(p.all)), make(wanted, len(p.all))
+	for _, rows := range p.all {
+		near.add(xxhash.Sum64String(lookupKey(rows.fresh[0])), During(rows.since(), around(rows.last).To))
 		laterEnds.add(looseEndHash(rows.fresh[0], true), During(rows.first+1, rows.last.Add(reach)))
 	}
-	read, err := near.parts(ctx, p.view, schema.Activity, Scope{})
+	read, err := near.parts(ctx, v, schema.Activity, Scope{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	later, err := p.farParts(ctx, read, laterEnds, true)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	read = append(read, later...)
 	slices.SortFunc(read, newestFirst)
-	if err := p.matchWith(ctx, read, near); err != nil {
-		return err
-	}
-	for _, rows := range p.runs {
-		for _, r := range slices.Concat(rows.fresh, rows.stored) {
-			if isFinish(r) && !p.isSettled(r, p.starts[r], rows.since()) {
-				earlierEnds.add(looseEndHash(r, false), During(r.OccurredAt.Add(-reach), r.OccurredAt-1))
-			}
-		}
+	earlierEnds, err := p.matchWith(ctx, read, near)
+	if err != nil {
+		return nil, err
 	}
 	earlier, err := p.farParts(ctx, read, earlierEnds, false)
-	if err != nil || len(earlier) == 0 {
-		return err
+	if err == nil && len(earlier) > 0 {
+		_, err = p.matchWith(ctx, earlier, near)
 	}
-	return p.matchWith(ctx, earlier, near)
+	for _, rows := range p.all {
+		changed = append(changed, rows.changed...)
+	}
+	slices.SortFunc(changed, BySequence)
+	return changed, err
 }
 
 // farParts returns the parts, nearest first, that are not read yet and may have some loose ends: later or earlier than the batch.
@@ -166,7 +148,7 @@ func (p *pairer) farParts(ctx context.Context, read Parts, ends wanted, later bo
 }
 
 func (p *pairer) gather(r *schema.Record) {
-	switch rows := p.runs[runOf(r)]; {
+	switch rows := p.byKey[runOf(r)]; {
 	case rows == nil || !isStart(r) && !isFinish(r) || p.taken[r.Sequence]:
 	case isFinish(r) && r.OccurredAt < rows.since() && !p.fromFormat1(r):
 		p.taken[r.StartSequence] = true
@@ -180,29 +162,56 @@ func (p *pairer) fromFormat1(r *schema.Record) bool {
 	return r.StartSequence == 0 && r.Sequence <= p.view.Format1Sequence()
 }
 
-// matchWith adds the rows of some parts, and matches all anew. It leaves out the starts
-// that are taken, the finishes whose starts are out of sight, and the pairs that are all of format 1.
-func (p *pairer) matchWith(ctx context.Context, parts Parts, keys wanted) error {
+// matchWith adds the rows of some parts, and pairs all anew. It returns the loose ends in earlier rows that could change that.
+func (p *pairer) matchWith(ctx context.Context, parts Parts, keys wanted) (wanted, error) {
 	if err := p.visit(ctx, p.view, parts, keys.keys(), p.gather); err != nil {
-		return err
+		return nil, err
 	}
-	clear(p.starts)
-	p.inSight = map[int64]bool{0: true}
-	settled := map[*schema.Record]bool{}
-	for _, rows := range p.runs {
-		var format1 []*schema.Record
-		for _, r := range rows.stored {
-			if p.inSight[r.Sequence] = !p.taken[r.Sequence]; p.fromFormat1(r) {
-				format1 = append(format1, r)
+	earlierEnds := wanted{}
+	for _, rows := range p.all {
+		rows.changed = nil
+		open, inSight := p.openRows(rows.stored)
+		settle := func(start, finish *schema.Record) {
+			if !p.isSettled(finish, start, rows.since()) {
+				earlierEnds.add(looseEndHash(finish, false), During(finish.OccurredAt.Add(-reach), finish.OccurredAt-1))
+			}
+			switch {
+			case finish.Sequence > p.view.Heads[schema.Activity]:
+				finish.Pair(pairingOf(finish, start))
+			case start != nil && start.Sequence != finish.StartSequence, start == nil && finish.StartSequence != 0 && inSight[finish.StartSequence]:
+				rows.changed = append(rows.changed, pairingRow(finish, start))
 			}
 		}
-		match(format1, func(start, finish *schema.Record) { settled[start], settled[finish] = true, true })
-		open := slices.DeleteFunc(slices.Clone(rows.stored), func(r *schema.Record) bool {
-			return !p.inSight[r.Sequence] || !p.inSight[r.StartSequence] || settled[r]
-		})
-		match(append(open, rows.fresh...), func(start, finish *schema.Record) { p.starts[finish] = start })
+		for _, r := range append(match(append(rows.stored[:open:open], rows.fresh...), settle), rows.stored[open:]...) {
+			if isFinish(r) {
+				settle(nil, r)
+			}
+		}
 	}
-	return nil
+	return earlierEnds, nil
+}
+
+// openRows moves to the front the stored rows that are to be matched, and counts them. It leaves out the starts
+// that are taken, the finishes whose starts are out of sight, and the pairs that are all of format 1.
+func (p *pairer) openRows(stored []*schema.Record) (open int, inSight map[int64]bool) {
+	if len(stored) == 0 {
+		return 0, nil
+	}
+	inSight, settled := map[int64]bool{0: true}, map[*schema.Record]bool{}
+	var format1 []*schema.Record
+	for _, r := range stored {
+		if inSight[r.Sequence] = !p.taken[r.Sequence]; p.fromFormat1(r) {
+			format1 = append(format1, r)
+		}
+	}
+	match(format1, func(start, finish *schema.Record) { settled[start], settled[finish] = true, true })
+	for i, r := range stored {
+		if inSight[r.Sequence] && inSight[r.StartSequence] && !settled[r] {
+			stored[open], stored[i] = r, stored[open]
+			open++
+		}
+	}
+	return open, inSight
 }
 
 // isSettled reports whether no row before a time could give a finish another start.
@@ -212,12 +221,4 @@ func (p *pairer) isSettled(finish, start *schema.Record, since schema.Millis) bo
 	}
 	return start.OccurredAt >= since && start.ToolCallID == finish.ToolCallID &&
 		(finish.ToolCallID != "" || statedTool(start) == statedTool(finish))
-}
-
-// mayChange reports whether a stored finish is to get another start.
-func (p *pairer) mayChange(finish, start *schema.Record) bool {
-	if start == nil {
-		return finish.StartSequence != 0 && p.inSight[finish.StartSequence]
-	}
-	return start.Sequence != finish.StartSequence
 }

@@ -15,25 +15,33 @@ import (
 const pairingFamily schema.Family = "pairings"
 
 // pairingOf returns what a finish can take from its start, which may be nil.
-func pairingOf(finish, start *schema.Record) schema.Record {
-	pairing := schema.Record{Family: pairingFamily, Event: schema.Event{Sequence: finish.Sequence, OccurredAt: finish.OccurredAt}}
-	if start != nil {
-		pairing.StartSequence, pairing.ToolName, pairing.AgentID = start.Sequence, start.ToolName, start.AgentID
-		pairing.DurationMs = new(int64(max(0, finish.OccurredAt-start.OccurredAt)))
+func pairingOf(finish, start *schema.Record) schema.Pairing {
+	if start == nil {
+		return schema.Pairing{}
 	}
-	return pairing
+	duration := int64(max(0, finish.OccurredAt-start.OccurredAt))
+	return schema.Pairing{StartSequence: start.Sequence, DurationMs: &duration, ToolName: start.ToolName, AgentID: start.AgentID}
 }
 
-// pairings holds the latest pairing of some finishes, by their sequences.
+// pairingRow returns the row that gives a stored finish another start.
+func pairingRow(finish, start *schema.Record) *schema.Record {
+	p := pairingOf(finish, start)
+	return &schema.Record{Family: pairingFamily, Event: schema.Event{
+		Sequence: finish.Sequence, OccurredAt: finish.OccurredAt,
+		StartSequence: p.StartSequence, DurationMs: p.DurationMs, ToolName: p.ToolName, AgentID: p.AgentID,
+	}}
+}
+
+// pairings holds the latest such row of some finishes, by their sequences.
 type pairings map[int64]*schema.Record
 
 // applyTo returns the records with their pairings, and changes none of them.
 func (ps pairings) applyTo(records []*schema.Record) []*schema.Record {
 	records = slices.Clone(records)
 	for i, r := range records {
-		if pairing := ps[r.Sequence]; pairing != nil && isFinish(r) {
+		if row := ps[r.Sequence]; row != nil && isFinish(r) {
 			records[i] = new(*r)
-			records[i].Pair(pairing)
+			records[i].Pair(schema.Pairing{StartSequence: row.StartSequence, DurationMs: row.DurationMs, ToolName: row.ToolName, AgentID: row.AgentID})
 		}
 	}
 	return records

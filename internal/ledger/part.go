@@ -35,6 +35,8 @@ type Part struct {
 	// commit is the number of the commit that logged rows came in, and records are those rows.
 	commit  int64
 	records []*schema.Record
+	// file is that commit's object, if it is laid out as a file of the family.
+	file []byte
 	// pairings are those that the log has for the part's rows. They apply to the file that original describes.
 	pairings pairings
 	original *Part
@@ -45,6 +47,9 @@ func (p *Part) Derived() bool { return p.original != nil }
 
 // InLog reports whether the part's rows are only in the log, so that it is no file of its own.
 func (p *Part) InLog() bool { return p.commit != 0 }
+
+// IsMixed reports whether the part's object holds rows of any families, with a column that tells them apart.
+func (p *Part) IsMixed() bool { return p.InLog() && p.file == nil }
 
 // Published reports whether the part is in its family's own folder.
 func (p *Part) Published() bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -67,9 +68,11 @@ type Group struct {
 // GroupOf describes records of one partition, which are sorted by sequence.
 func GroupOf(records []*schema.Record) Group {
 	hashes := make([]Hash, len(records))
-	for i, r := range records {
-		hashes[i] = RowHash(r)
-	}
+	parallel.Ranges(len(records), len(records), func(from, to int) {
+		for i := from; i < to; i++ {
+			hashes[i] = RowHash(records[i])
+		}
+	})
 	return Group{Span: spanOf(records), Hash: ChainOf(hashes)}
 }
 

@@ -182,7 +182,7 @@ func (v *View) attach(c *Commit) {
 	for _, group := range c.Link.Groups {
 		if records := groups[group.Partition]; len(records) > 0 {
 			p := Describe(records)
-			p.Key, p.Hash, p.commit, p.records = layout.Log(c.Link.Number), group.Hash, c.Link.Number, records
+			p.Key, p.Hash, p.commit, p.records, p.file = layout.Log(c.Link.Number), group.Hash, c.Link.Number, records, c.file
 			v.logged = append(slices.Clip(v.logged), p)
 		}
 	}

@@ -4,6 +4,7 @@ package parallel
 import (
 	"context"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -48,4 +49,18 @@ func Map[T, R any](ctx context.Context, items []T, request func(context.Context,
 		results[i], err = request(ctx, item)
 		return err
 	})
+}
+
+// Ranges shares the numbers from 0 up to count among the processors, if the rows that the work is on are enough to repay that.
+func Ranges(count, rows int, do func(from, to int)) {
+	size := count
+	if rows >= 4096 {
+		size = count/runtime.GOMAXPROCS(0) + 1
+	}
+	var others sync.WaitGroup
+	for from := size; from < count; from += size {
+		others.Go(func() { do(from, min(from+size, count)) })
+	}
+	do(0, min(size, count))
+	others.Wait()
 }

@@ -43,7 +43,9 @@ func Decode(data []byte, family schema.Family) (t *Table, sum [sha256.Size]byte,
 		return nil, sum, err
 	}
 	err = withReader(data, func(in *file.Reader) (err error) {
-		t, err = decode(in, family)
+		if t, err = decode(in, family); err == nil {
+			t.sort()
+		}
 		return err
 	})
 	return t, sum, err

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"unsafe"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -28,27 +30,35 @@ const (
 
 // Encode returns the records as a compact Parquet file with these columns, and the file's checksum.
 func Encode(columns []*schema.Column, records []*schema.Record, note string) (data []byte, sum [sha256.Size]byte, err error) {
-	return encode(columns, records, note, indexed(columns, records))
+	return encode(columns, note, indexed(columns, records), cluster(records)...)
 }
 
 // EncodeMixed is for short-lived files of any families, which are only ever read whole. It leaves out unused columns.
 func EncodeMixed(records []*schema.Record, note string) ([]byte, error) {
 	columns := usedColumns(schema.Columns, records)
-	data, _, err := encode(columns, records, note, quick(columns))
+	data, _, err := encode(columns, note, quick(columns), records)
 	return data, err
 }
 
-func encode(columns []*schema.Column, records []*schema.Record, note string, l layout) (data []byte, sum [sha256.Size]byte, err error) {
-	if len(records) < fewRows {
+// encode starts a row group with each list of records.
+func encode(columns []*schema.Column, note string, l layout, lists ...[]*schema.Record) (data []byte, sum [sha256.Size]byte, err error) {
+	rows := 0
+	for _, records := range lists {
+		rows += len(records)
+	}
+	if rows < fewRows {
 		l = plain()
 	}
 	var buffer bytes.Buffer
-	buffer.Grow(len(note) + 4*len(records)*len(columns))
+	buffer.Grow(len(note) + 2*rows*len(columns))
 	out, err := newStream(&buffer, columns, l)
-	if err != nil {
-		return nil, sum, err
+	for i := 0; i < len(lists) && err == nil; i++ {
+		err = out.Write(lists[i])
 	}
-	if err := errors.Join(out.Write(records),
+	if err != nil {
+		return nil, sum, fmt.Errorf("encode Parquet: %w", err)
+	}
+	if err := errors.Join(
 		out.file.AppendKeyValueMetadata(formatKey, strconv.Itoa(Format)),
 		out.file.AppendKeyValueMetadata(noteKey, note),
 		out.file.AppendKeyValueMetadata(checksumKey, blankChecksum),
@@ -93,19 +103,26 @@ func writeRowGroup(out *file.Writer, columns []*schema.Column, records []*schema
 	if err != nil {
 		return err
 	}
+	chunks, failures := make([]file.ColumnChunkWriter, len(columns)), make([]error, len(columns))
+	for i := range chunks {
+		if chunks[i], err = group.Column(i); err != nil {
+			return err
+		}
+	}
+	parallel.Ranges(len(columns), len(records), func(from, to int) {
+		failures[from] = writeColumns(chunks[from:to], columns[from:to], records)
+	})
+	return errors.Join(append(failures, group.Close())...)
+}
+
+func writeColumns(chunks []file.ColumnChunkWriter, columns []*schema.Column, records []*schema.Record) (err error) {
 	size := min(rowsAtOnce, len(records))
 	levels, texts, numbers := make([]int16, size), make([]parquet.ByteArray, size), make([]int64, size)
-	for len(records) > 0 {
-		batch := records[:min(size, len(records))]
-		records = records[len(batch):]
+	for batch := range slices.Chunk(records, size) {
 		for i, column := range columns {
-			chunk, err := group.Column(i)
-			if err != nil {
-				return err
-			}
 			levels, texts, numbers := levels[:len(batch)], texts[:0], numbers[:0]
 			clear(levels)
-			switch chunk := chunk.(type) {
+			switch chunk := chunks[i].(type) {
 			case *file.ByteArrayColumnChunkWriter:
 				for row, r := range batch {
 					if value := column.Text(r); value != "" {
@@ -126,7 +143,7 @@ func writeRowGroup(out *file.Writer, columns []*schema.Column, records []*schema
 			}
 		}
 	}
-	return group.Close()
+	return nil
 }
 
 func bytesOf(text string) []byte {

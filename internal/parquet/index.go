@@ -49,30 +49,42 @@ func Filled(data []byte) map[string]bool {
 
 var errIndex = errors.New("its statistics or Bloom filters do not match its rows, so queries could miss some")
 
-// CheckIndex holds a file's statistics and Bloom filters, by which readers skip rows, against the records that [Decode] found in it.
-func CheckIndex(data []byte, records []*schema.Record) error {
-	return withReader(data, func(in *file.Reader) error {
-		for g, group := range in.MetaData().RowGroups {
-			filters, err := in.GetBloomFilterReader().RowGroup(g)
-			if err != nil {
-				return err
+// DecodeChecked is [Decode] for a file whose checksum is known to be right. It also holds
+// the statistics and Bloom filters, by which readers skip rows, against the rows.
+func DecodeChecked(data []byte, family schema.Family) (records []*schema.Record, err error) {
+	err = withReader(data, func(in *file.Reader) error {
+		t, err := decode(in, family)
+		if err != nil {
+			return err
+		}
+		records = t.Records()
+		return checkIndex(in, records)
+	})
+	slices.SortStableFunc(records, func(a, b *schema.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return records, err
+}
+
+func checkIndex(in *file.Reader, records []*schema.Record) error {
+	for g, group := range in.MetaData().RowGroups {
+		filters, err := in.GetBloomFilterReader().RowGroup(g)
+		if err != nil {
+			return err
+		}
+		rows := records[:group.NumRows]
+		records = records[len(rows):]
+		for i, stored := range in.MetaData().Schema.Columns() {
+			var index chunkIndex
+			if s := group.Columns[i].MetaData.Statistics; s != nil {
+				index = chunkIndex{nulls: s.NullCount, least: [][]byte{s.Min, s.MinValue}, most: [][]byte{s.Max, s.MaxValue}}
 			}
-			rows := records[:group.NumRows]
-			records = records[len(rows):]
-			for i, stored := range in.MetaData().Schema.Columns() {
-				var index chunkIndex
-				if s := group.Columns[i].MetaData.Statistics; s != nil {
-					index = chunkIndex{nulls: s.NullCount, least: [][]byte{s.Min, s.MinValue}, most: [][]byte{s.Max, s.MaxValue}}
-				}
-				if index.filter, err = filters.GetColumnBloomFilter(i); err != nil {
-					return err
-				} else if !index.describes(schema.ColumnNamed(stored.Name()), rows) {
-					return errIndex
-				}
+			if index.filter, err = filters.GetColumnBloomFilter(i); err != nil {
+				return err
+			} else if !index.describes(schema.ColumnNamed(stored.Name()), rows) {
+				return errIndex
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // chunkIndex is what a file says of one column of a row group. Whatever is nil, it does not say.

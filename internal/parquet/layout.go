@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
@@ -103,4 +104,29 @@ func distinctValues(column *schema.Column, records []*schema.Record) int {
 		}
 	}
 	return len(values)
+}
+
+// rareCalls is how many rows of a file a tool can have, and still be rare.
+const rareCalls = 8
+
+// cluster puts the rows that people search for into row groups of their own, after the rest: whatever
+// did not succeed, and the calls of rare tools. A search for it then decodes few other rows. [Decode] restores the order.
+func cluster(records []*schema.Record) [][]*schema.Record {
+	if len(records) <= groupRows || records[0].Family != schema.Activity && records[0].Sequence != 0 { // only summaries have no sequences
+		return [][]*schema.Record{records}
+	}
+	calls := map[string]int{}
+	for _, r := range records {
+		calls[r.ToolName]++
+	}
+	maps.DeleteFunc(calls, func(_ string, rows int) bool { return rows > rareCalls })
+	usual, unusual := make([]*schema.Record, 0, len(records)), []*schema.Record(nil)
+	for _, r := range records {
+		if r.Status != schema.Started && r.Status != schema.Succeeded || calls[r.ToolName] > 0 {
+			unusual = append(unusual, r)
+		} else {
+			usual = append(usual, r)
+		}
+	}
+	return [][]*schema.Record{usual, unusual}
 }

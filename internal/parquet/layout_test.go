@@ -18,7 +18,7 @@ func TestStatisticsAndBloomFiltersTellTheRowGroupsApart(t *testing.T) {
 	const groups = 3
 	records := make([]*schema.Record, groups*groupRows)
 	for i := range records {
-		records[i] = &schema.Record{Family: schema.Activity, Event: schema.Event{Sequence: int64(i + 1), RunID: fmt.Sprint("run-", i/8)}}
+		records[i] = &schema.Record{Family: schema.Activity, Event: schema.Event{Sequence: int64(i + 1), Status: schema.Started, RunID: fmt.Sprint("run-", i/8)}}
 	}
 	data, _, err := Encode(schema.Activity.Columns(), records, "")
 	require.NoError(t, err)
@@ -64,7 +64,7 @@ func TestOnlyAColumnThatIsNullInEveryRowGroupCountsAsNull(t *testing.T) {
 func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {
 	rows := func(change func(*schema.Record)) (records []*schema.Record) {
 		for i := range groupRows + 100 {
-			event := schema.Event{Sequence: int64(i + 1), OccurredAt: 1000, RunID: fmt.Sprint("run-", i/8*2), AgentID: "main", DurationMs: new(int64(i - 5))}
+			event := schema.Event{Sequence: int64(i + 1), Status: schema.Started, OccurredAt: 1000, RunID: fmt.Sprint("run-", i/8*2), AgentID: "main", DurationMs: new(int64(i - 5))}
 			records = append(records, &schema.Record{Family: schema.Activity, Event: event})
 		}
 		change(records[groupRows+50])
@@ -73,7 +73,11 @@ func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {
 	honest := rows(func(*schema.Record) {})
 	data, _, err := Encode(schema.Activity.Columns(), honest, "")
 	require.NoError(t, err)
-	assert.NoError(t, CheckIndex(data, honest))
+	decoded, err := DecodeChecked(data, schema.Activity)
+	require.NoError(t, err)
+	assert.Equal(t, honest, decoded)
+	in, err := file.NewParquetReader(bytes.NewReader(data))
+	require.NoError(t, err)
 	for name, change := range map[string]func(*schema.Record){
 		"below the least":       func(r *schema.Record) { r.DurationMs = new(int64(-1)) },
 		"above the greatest":    func(r *schema.Record) { r.AgentID = "other" },
@@ -81,6 +85,32 @@ func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {
 		"in a column of NULLs":  func(r *schema.Record) { r.Channel = "slack" },
 		"a NULL that is denied": func(r *schema.Record) { r.AgentID = "" },
 	} {
-		assert.ErrorIs(t, CheckIndex(data, rows(change)), errIndex, name)
+		assert.ErrorIs(t, checkIndex(in, rows(change)), errIndex, name)
 	}
+}
+
+func TestFailuresAndRareToolsHaveRowGroupsOfTheirOwn(t *testing.T) {
+	var records []*schema.Record
+	for i := range 2 * groupRows {
+		event := schema.Event{Sequence: int64(i + 1), Status: schema.Succeeded, ToolName: "read", DurationMs: new(int64(i))}
+		if i%100 == 0 {
+			event.Status, event.DurationMs = schema.TimedOut, nil
+		} else if i == 7 {
+			event.ToolName = "rare"
+		}
+		records = append(records, &schema.Record{Family: schema.Activity, Event: event})
+	}
+	data, _, err := Encode(schema.Activity.Columns(), records, "")
+	require.NoError(t, err)
+	in, err := file.NewParquetReader(bytes.NewReader(data))
+	require.NoError(t, err)
+	require.Equal(t, 3, in.NumRowGroups())
+	assert.EqualValues(t, len(records)/100+2, in.RowGroup(2).NumRows())
+
+	table, _, err := Decode(data, schema.Activity)
+	require.NoError(t, err)
+	assert.Equal(t, records, table.Records())
+	checked, err := DecodeChecked(data, schema.Activity)
+	require.NoError(t, err)
+	assert.Equal(t, records, checked)
 }

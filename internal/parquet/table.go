@@ -3,6 +3,7 @@
 package parquet
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/auditlake/auditlake/schema"
@@ -63,7 +64,40 @@ func (t *Table) Records() []*schema.Record {
 	return pointers
 }
 
-var sequenceColumn = schema.ColumnNamed("sequence")
+var sequenceColumn, familyColumn = schema.ColumnNamed("sequence"), schema.ColumnNamed("family")
+
+// sort undoes [cluster]. It leaves rows of several families as they are.
+func (t *Table) sort() {
+	i := slices.IndexFunc(t.numbers, func(c *numberColumn) bool { return c.Column == sequenceColumn })
+	if i < 0 || slices.IsSorted(t.numbers[i].values) || slices.ContainsFunc(t.texts, func(c *textColumn) bool { return c.Column == familyColumn }) {
+		return
+	}
+	order := OrderOf(t.numbers[i].values)
+	for _, column := range t.texts {
+		column.codes = inOrder(column.codes, order)
+	}
+	for _, column := range t.numbers {
+		column.values, column.present = inOrder(column.values, order), inOrder(column.present, order)
+	}
+}
+
+// OrderOf returns the places of some sequences, that of the least first.
+func OrderOf(sequences []int64) []int {
+	order := make([]int, len(sequences))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sequences[a], sequences[b]) })
+	return order
+}
+
+func inOrder[T any](values []T, order []int) []T {
+	sorted := slices.Clone(values)
+	for i := range sorted {
+		sorted[i] = values[order[i]]
+	}
+	return sorted
+}
 
 // Find returns the first row with at least the sequence, and whether it has that one, in a table that is sorted by it.
 func (t *Table) Find(sequence int64) (row int, found bool) {

@@ -56,8 +56,9 @@ type Engine struct {
 func New(l *ledger.Ledger, options Options) *Engine {
 	files := filecache.New(l, filecache.Options{Bytes: filecache.DefaultBytes, Link: true})
 	e := &Engine{ledger: l, caps: options.Caps, files: files, analyses: semaphore.NewWeighted(analysesAtOnce)}
-	// Threads and optimizers are settings of a whole database. They repay a scan of files, but would double the time of a page from a table.
-	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce, duck.ReadAhead+duck.Lockdown(e.files.Folder()))
+	// The statements are so plain that other optimizers would only add to their time. Threads are a setting of a whole database, and repay only a scan of files.
+	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce,
+		duck.OnlyOptimizers("expression_rewriter", "filter_pushdown", "unused_columns", "top_n")+duck.ReadAhead+duck.Lockdown(e.files.Folder()))
 	e.memory = newDatabase(duck.Options{Threads: 1}, runtime.GOMAXPROCS(0), duck.OnlyOptimizers("filter_pushdown", "unused_columns", "top_n")+duck.Lockdown())
 	e.tables, e.idle = newTables(e.memory, options.Memory), time.AfterFunc(idleAfter, e.files.Clear)
 	go e.scanner.open() //nolint:errcheck // it starts while the first query waits for the store, and that query reports an error
@@ -97,6 +98,22 @@ func (e *Engine) clear() {
 		t.mu.Lock()
 		_ = t.empty() // it is no longer read, and the next load replaces it
 		t.mu.Unlock()
+	}
+}
+
+// KeepWarm checks and links the files of a ledger in a folder before queries need them, the newest first, until the context ends.
+func (e *Engine) KeepWarm(ctx context.Context) {
+	for e.ledger.Store().File("") != "" {
+		_ = e.WithView(ctx, func(v *ledger.View) error { // a query that meets the same error reports it
+			parts, err := v.Parts(ctx, schema.Activity, v.Retained(schema.Activity))
+			e.files.Link(ctx, v, parts)
+			return err
+		})
+		select {
+		case <-time.After(idleAfter / 3):
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ func (e *Engine) firstSpan(ctx context.Context, v *ledger.View, q *Query, scope 
 	}
 	parts, _ := v.Parts(ctx, q.Family, scope) // a step that needs them reports any error
 	all := len(parts)
-	parts = slices.DeleteFunc(parts, q.rulesOut)
+	parts = q.narrow(parts)
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if 2*len(parts) < all || t.inOrder(parts) {

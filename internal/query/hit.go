@@ -45,6 +45,12 @@ func (h Hit) Read(r *schema.Record) {
 	}
 }
 
+// sequence is the first column of every family.
+func (h Hit) sequence() int64 {
+	number, _ := binary.Varint(h.packed[1:])
+	return number
+}
+
 // rows holds packed records of one family. It has no pointer for each, so the garbage collector need not look at it.
 type rows struct {
 	family schema.Family

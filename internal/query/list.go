@@ -34,7 +34,7 @@ func (e *Engine) Search(ctx context.Context, out io.Writer, p schema.SearchParam
 
 func (e *Engine) page(ctx context.Context, out io.Writer, p schema.SearchParams, shape schema.Shape) error {
 	q := ActivityQuery(p.Filters)
-	q.Capped = shape != schema.ShapeFull
+	q.Capped, q.shown = shape != schema.ShapeFull, true
 	q.Limit = int(p.Limit) + 1 // the extra row shows whether there is another page
 	if p.Cursor != "" {
 		q.Below, _ = schema.ParseCursor(p.Cursor)

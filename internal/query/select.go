@@ -22,16 +22,29 @@ func (e *Engine) Candidates(ctx context.Context, v *ledger.View, q Query) ([]*le
 
 func (q *Query) candidates(ctx context.Context, v *ledger.View, scope ledger.Scope) ([]*ledger.Part, error) {
 	parts, err := v.Parts(ctx, q.Family, scope)
-	return slices.DeleteFunc(parts, q.rulesOut), err
+	return q.narrow(parts), err
 }
 
-// rulesOut reports whether a part's description shows that it has no match.
-func (q *Query) rulesOut(p *ledger.Part) bool {
-	possible := func(c schema.Condition) bool {
-		return slices.ContainsFunc(c.Values, func(value string) bool { return p.MayHold(c.Column, value) })
+// narrow removes the parts whose descriptions show that they have no match.
+func (q *Query) narrow(parts []*ledger.Part) []*ledger.Part {
+	keepAny := func(conditions ...schema.Condition) {
+		var probes []ledger.Probe
+		for _, c := range conditions {
+			for _, value := range c.Values {
+				probes = append(probes, ledger.NewProbe(c.Column, value))
+			}
+		}
+		parts = slices.DeleteFunc(parts, func(p *ledger.Part) bool {
+			return !slices.ContainsFunc(probes, func(x ledger.Probe) bool { return x.MayBeIn(p) })
+		})
 	}
-	return p.Rows == 0 || slices.ContainsFunc(q.All, func(c schema.Condition) bool { return !possible(c) }) ||
-		len(q.Any) > 0 && !slices.ContainsFunc(q.Any, possible) || q.floors.hide(p)
+	for _, c := range q.All {
+		keepAny(c)
+	}
+	if len(q.Any) > 0 {
+		keepAny(q.Any...)
+	}
+	return slices.DeleteFunc(parts, func(p *ledger.Part) bool { return p.Rows == 0 || q.floors.hide(p) })
 }
 
 // A step fetches at most firstStepRows, so that a cold query fetches little that it does not need. That doubles with each step.
@@ -142,7 +155,7 @@ func (e *Engine) runOnFiles(ctx context.Context, v *ledger.View, q *Query, s ste
 		var names []string
 		var columns []int
 		for i, column := range q.Family.Columns() {
-			if column.Required || !files[0].AllNull(column) {
+			if column.Required || !files[0].AllNull(column) && (column.InEvent() || !q.shown) {
 				names, columns = append(names, column.Name), append(columns, i)
 			}
 		}

@@ -28,6 +28,8 @@ type Query struct {
 	Capped bool
 
 	floors floors
+	// shown leaves out the columns that no event shows.
+	shown bool
 }
 
 // The columns that callers name in conditions.

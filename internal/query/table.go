@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/auditlake/auditlake/internal/ledger"
+	"github.com/auditlake/auditlake/internal/parquet"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -178,16 +179,21 @@ func (t *table) add(p *ledger.Part, rs *rows) error {
 	return nil
 }
 
-// insert starts with the last row, so that a part is stored newest first.
+// insert stores a part newest first.
 func (t *table) insert(part int64, rs *rows) error {
 	db, err := t.memory.open()
 	if err != nil {
 		return err
 	}
 	var r schema.Record
+	sequences := make([]int64, len(rs.ends))
+	for i := range sequences {
+		sequences[i] = rs.at(i).sequence()
+	}
+	order := parquet.OrderOf(sequences)
 	return db.Append(string(t.family), len(rs.ends), func(first int, chunk duck.Chunk) {
 		for row := range chunk.Rows {
-			index := len(rs.ends) - 1 - first - row
+			index := order[len(order)-1-first-row]
 			rs.at(index).Read(&r)
 			for i, column := range t.keys {
 				chunk.Columns[i].SetInt(row, hashOf(column.Text(&r)))

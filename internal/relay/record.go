@@ -30,7 +30,7 @@ var sent = func() map[schema.Family][]*schema.Column {
 
 // AppendRecord appends a valid record as a JSON object on one line: its family, and then its columns by name.
 func AppendRecord(dst []byte, r schema.Record) []byte {
-	r.Pair(&schema.Record{}) // a record that was read from a ledger has what that one inferred
+	r.Pair(schema.Pairing{}) // a record that was read from a ledger has what that one inferred
 	name := func(name string) { dst = append(append(append(dst, ',', '"'), name...), '"', ':') }
 	text := func(member, value string) {
 		if value != "" {

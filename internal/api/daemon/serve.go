@@ -86,6 +86,7 @@ func (s *Server) openStore(ctx context.Context) error {
 	reader := service.NewReader(l.Ledger, s.Settings)
 	s.methods, s.ready = reader.Methods(), reader.Ready
 	s.closers = append(s.closers, func(context.Context) error { return reader.Close() })
+	go reader.KeepWarm(ctx)
 
 	if s.tokens.Write = s.Settings.WriteTokens(); len(s.tokens.Write) > 0 {
 		w, err := writer.Open(ctx, s.Settings.Writer(store, s.Settings.Log))

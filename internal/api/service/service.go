@@ -52,6 +52,9 @@ func namingOrigins[R any](result R, err error) (R, error) {
 	return result, err
 }
 
+// KeepWarm prepares files for queries until the context ends.
+func (r *Reader) KeepWarm(ctx context.Context) { r.engine.KeepWarm(ctx) }
+
 // Ready reports whether the ledger can be read.
 func (r *Reader) Ready(ctx context.Context) error {
 	_, err := r.engine.Ledger().View(ctx)

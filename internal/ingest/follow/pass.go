@@ -16,7 +16,7 @@ import (
 
 // A batch is handed on once it reaches either bound.
 const (
-	batchRecords      = ledger.MaxBatch / 2
+	batchRecords      = ledger.MaxBatch / 4
 	batchContextBytes = 16 << 20
 )
 

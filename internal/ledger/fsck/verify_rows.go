@@ -162,12 +162,8 @@ func (c *verifier) readChecked(ctx context.Context, p *ledger.Part) ([]*schema.R
 	if err != nil {
 		return nil, err
 	}
-	rows, _, err := parquet.Decode(data, p.Family)
-	if err != nil {
-		return nil, ledger.Damaged(p.Key, err)
-	}
-	records := rows.Records()
-	return records, ledger.Damaged(p.Key, parquet.CheckIndex(data, records))
+	records, err := parquet.DecodeChecked(data, p.Family)
+	return records, ledger.Damaged(p.Key, err)
 }
 
 // noteRead lets a file be missing once lifecycle rules may have removed it.

@@ -113,7 +113,7 @@ func scanStore(root string) func(context.Context, filecache.Source) (string, err
 	return func(_ context.Context, from filecache.Source) (string, error) {
 		var files, commits, scans []string
 		for _, p := range slices.Backward(from.Parts) {
-			if path := root + "/" + p.Key; p.InLog() {
+			if path := root + "/" + p.Key; p.IsMixed() {
 				commits = append(commits, path)
 			} else if p.Family != schema.Rollups || !p.Derived() {
 				files = append(files, path)

@@ -54,6 +54,7 @@ type file struct {
 	holders int
 	// written describes the file, once it is there.
 	written fs.FileInfo
+	linked  bool
 	// filled has an entry for each of its columns, which is false if that holds no value.
 	filled map[string]bool
 	// fetched is closed once err is set.
@@ -134,6 +135,20 @@ func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use 
 	return use(held)
 }
 
+// Link takes in published files one by one, for as long as they can be linked, and fill no more than half of the cache.
+func (c *Cache) Link(ctx context.Context, v *ledger.View, parts ledger.Parts) {
+	parts = parts.Where(func(p *ledger.Part) bool { return p.Published() && !p.Derived() })
+	for _, p := range parts[:min(len(parts), DefaultBytes/leastBytes/2)] {
+		linked := false
+		if c.With(ctx, v, []Source{{p.Family, ledger.Parts{p}}}, func(held []Files) error {
+			linked = held[0].files[1].linked
+			return nil
+		}) != nil || !linked {
+			return
+		}
+	}
+}
+
 func (f *file) wait(ctx context.Context) error {
 	select {
 	case <-f.fetched:
@@ -188,7 +203,7 @@ func (c *Cache) fetch(ctx context.Context, v *ledger.View, content Source, f *fi
 	f.filled = parquet.Filled(data)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch f.err, f.written = explain(err), written; {
+	switch f.err, f.written, f.linked = explain(err), written, linked; {
 	case err != nil || c.files[f.id] != f:
 		c.forget(f)
 		c.release(f)

@@ -140,3 +140,16 @@ func TestALinkedFileThatIsChangedInPlaceIsCheckedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestLinkingStopsAtAStoreThatIsNotOnTheDisk(t *testing.T) {
+	r, folder := newRig(t), objstore.Folder(t.TempDir())
+	for _, p := range r.parts {
+		require.NoError(t, folder.Create(t.Context(), p.Key, r.Object(p.Key)))
+	}
+	for l, held := range map[*ledger.Ledger]bool{r.Ledger: false, ledger.New(folder, ledger.Options{}): true} {
+		c := New(l, Options{Bytes: DefaultBytes, Link: true})
+		c.Link(t.Context(), r.view, r.parts)
+		assert.Equal(t, held, c.Holds(r.parts[1]))
+		assert.NoError(t, c.Close())
+	}
+}
