@@ -21,7 +21,7 @@ import (
 // claim is the local files by which a writer's successor learns how it ended:
 //
 //	ID.lock       is locked for as long as the process lives
-//	ID.state      holds the count of drops that the ledger lacks, or unspooled if queued records are only in memory; then the boot id
+//	ID.state      holds the count of drops that the ledger may lack, or unspooled if queued records are only in memory; then told, telling and boot
 //	ID.N.records  with a spool, holds queued records from the Nth on, one a line after the id of its key
 //
 // The queue's lock guards a writer's own claim.
@@ -37,6 +37,8 @@ type claim struct {
 	boot string
 	// begun is set by the first attempt to make the files.
 	begun bool
+	// told is how many drops the ledger is known to count, and telling how many more are in a record that it may have stored.
+	told, telling int64
 
 	// added counts the records, and those up to unspooledTo may be in no segment.
 	added, unspooledTo int64
@@ -52,9 +54,9 @@ const (
 	unspooled   = -1
 )
 
-// newClaim makes no file. Without a spool, writers find each other's claims by their ledger and origin.
+// newClaim makes no file. An id starts with a hash of the origin, and without a spool of the ledger too, so that a writer succeeds only its like.
 func newClaim(config *Config) *claim {
-	c := &claim{folder: config.Spool, id: rand.Text(), spools: config.Spool != "", log: config.Logger, boot: bootID()}
+	c := &claim{folder: config.Spool, id: relay.Digest(config.Origin) + "-" + rand.Text(), spools: config.Spool != "", log: config.Logger, boot: bootID()}
 	location := config.Store + config.URL
 	if c.spools || location == "" {
 		return c
@@ -62,7 +64,7 @@ func newClaim(config *Config) *claim {
 	if config.Store != "" && !objstore.IsS3(location) {
 		location, _ = filepath.Abs(location) // the store fails as well if there is no working folder
 	}
-	c.id = relay.Digest(location, config.Origin) + "-" + c.id
+	c.id = relay.Digest(location, config.Origin) + "-" + rand.Text()
 	if cache, err := os.UserCacheDir(); err == nil { // a shared temporary folder would let other users forge claims
 		c.folder = filepath.Join(cache, "auditlake", "writers")
 	}
@@ -156,7 +158,7 @@ func (c *claim) note(drops int64) {
 
 func (c *claim) write(state int64) {
 	if c.state != nil {
-		_, _ = c.state.WriteAt(fmt.Appendf(nil, "%20d %-36s\n", state, c.boot), 0) // a state that cannot be read counts as unspooled
+		_, _ = c.state.WriteAt(fmt.Appendf(nil, "%20d %20d %20d %-36s\n", state, c.told, c.telling, c.boot), 0) // a state that cannot be read counts as unspooled
 	}
 }
 
@@ -177,7 +179,7 @@ func (c *claim) end(keep bool) {
 // predecessors locks and returns the claims of the writers that have ended without removing theirs.
 func (c *claim) predecessors() (ended []*claim) {
 	files, _ := os.ReadDir(c.folder) // there is no folder before the first claim
-	kin := c.id[:strings.IndexByte(c.id, '-')+1]
+	kin, _, _ := strings.Cut(c.id, "-")
 	for _, file := range files {
 		id, isState := strings.CutSuffix(file.Name(), stateSuffix)
 		if !isState || id == c.id || !strings.HasPrefix(id, kin) {
@@ -207,6 +209,10 @@ func (c *claim) predecessors() (ended []*claim) {
 // read returns a predecessor's count of drops, and whether it may have lost more than those.
 func (c *claim) read() (drops int64, lossy bool) {
 	text, _ := os.ReadFile(c.path(stateSuffix))
-	_, err := fmt.Sscan(string(text), &drops, &c.boot)
-	return max(drops, 0), err != nil || drops == unspooled || c.boot != synced && c.boot != bootID()
+	_, err := fmt.Sscan(string(text), &drops, &c.told, &c.telling, &c.boot)
+	if err != nil || drops == unspooled {
+		c.telling = 0
+		return 0, true
+	}
+	return drops, c.boot != synced && c.boot != bootID()
 }

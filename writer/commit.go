@@ -10,7 +10,6 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/retry"
-	"github.com/auditlake/auditlake/schema"
 )
 
 // Queued records wait this long for others, so that a trickle does not cost a commit each.
@@ -23,7 +22,7 @@ const (
 type committer struct {
 	*Writer
 	presence
-	// dropped is the admin record that counts dropped records. It keeps its id across attempts, so that it is stored once.
+	// dropped is the admin record that counts dropped records. It stays the same across attempts, so that it is stored once.
 	dropped *entry
 	// outage lasts from a failure until a record is stored.
 	outage retry.Outage
@@ -100,7 +99,7 @@ func (c *committer) commit(ctx context.Context) error {
 	g := c.queue.take()
 	if g.signs = c.signs(g); c.dropped == nil && g.drops > 0 {
 		c.config.Logger.Warn("audit records were dropped", "records", g.drops)
-		c.dropped = c.notice(schema.AdminDropped, g.drops)
+		c.dropped = c.loss(c.queue.claim.id, c.queue.beginTelling(g.drops), g.drops)
 	}
 	wrote, err := c.store(ctx, g)
 	if errors.Is(err, ledger.ErrWrongKey) {
@@ -163,9 +162,7 @@ func (c *committer) store(ctx context.Context, g group) (wrote bool, err error) 
 		entries = append(entries, c.dropped)
 	}
 	for _, e := range c.ended {
-		if e.notice != nil {
-			entries = append(entries, e.notice)
-		}
+		entries = append(entries, e.notices...)
 	}
 	keyID := c.keys.Load().admit(entries)
 	entries = slices.DeleteFunc(entries, (*entry).refused)

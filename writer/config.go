@@ -2,10 +2,13 @@ package writer
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/address"
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
@@ -53,7 +56,7 @@ type Config struct {
 	Store string
 	// Backend, if set, is used instead of opening Store, which then only places the default key file.
 	Backend Backend
-	// Origin names this gateway among those that share the ledger. It is part of each derived event id.
+	// Origin names this gateway among those that share the ledger. It is part of each derived event id. A bound token decides it.
 	Origin string
 
 	// Disabled leaves out everything but [Exported] and [Mirrored] records.
@@ -81,7 +84,7 @@ type Config struct {
 	// QueueSize is [DefaultQueueSize] by default. The queue takes memory only for the records in it.
 	QueueSize int
 	// Spool is a folder in which queued records, once redacted, outlive the process, and a second later a power
-	// cut too: the next writer that opens with it stores them. Writers of one ledger may share it.
+	// cut too: the next writer of the origin that opens with it stores them. Writers of one ledger may share it.
 	Spool string
 
 	// SignInterval is [DefaultSignInterval] by default.
@@ -126,6 +129,7 @@ func (c *Config) normalize() error {
 		check.That(c.Store == "" && c.Backend == nil, "URL", "takes the place of a store: give one or the other")
 		check.That(!c.needsKey() || c.Key != "" || c.KeyFile != "", "KeyFile", "is required with a URL, to record messages or identities: give every gateway the ledger's key")
 		c.Maintenance = MaintenanceOff
+		c.Origin = relay.OriginOf(access.Bind(context.Background(), wire.ClaimedOrigins(c.Token)...), c.Origin)
 	}
 	check.That(c.QueueSize > 0, "QueueSize", "must not be negative")
 	check.That(c.Retention >= 0, "Retention", "must not be negative")

@@ -5,18 +5,22 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/pseudonym"
 	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
@@ -124,7 +128,7 @@ func TestASpooledQueueSurvivesKillsDuringAnOutage(t *testing.T) {
 		require.Equal(t, strconv.Itoa(i), record.RunID)
 	}
 	if runtime.GOOS == "linux" { // elsewhere a kill looks like a power cut
-		assert.Equal(t, []string{"admin.records.dropped  4"}, p.notices())
+		assert.Equal(t, []string{"admin.records.dropped  1", "admin.records.dropped  3"}, p.notices())
 	}
 	left, err := os.ReadDir(spool)
 	require.NoError(t, err)
@@ -185,4 +189,61 @@ func TestASpoolHoldsOnlyWhatIsPending(t *testing.T) {
 		assert.Empty(t, segments)
 	}
 	assert.Zero(t, other.Stats())
+}
+
+func TestDropsAreCountedOnceWhereverAWriterIsKilled(t *testing.T) {
+	simulate(t, func(r *rig) {
+		spool, afterKills := r.TempDir(), []string{}
+		kill := func() {
+			afterKills = append(afterKills, r.TempDir())
+			require.NoError(r, os.CopyFS(afterKills[len(afterKills)-1], os.DirFS(spool)))
+		}
+		w := r.open(writer.Config{Origin: "east", Spool: spool, QueueSize: 1})
+		overflow := func(first, drops int) {
+			for n := range drops + 1 {
+				_ = w.Record(run(first + n))
+			}
+		}
+		for round, drops := range []int{2, 3} {
+			r.fail()
+			overflow(10*round, drops)
+			synctest.Wait()
+			kill() // before their record is stored
+			r.intercept(func(_ context.Context, send func() error) error {
+				defer kill() // between that and the answer
+				return send()
+			})
+			require.NoError(r, w.Flush(r.Context()))
+		}
+		r.heal()
+		for _, spool := range afterKills {
+			require.NoError(r, r.open(writer.Config{Origin: "east", Spool: spool}).Close(r.Context()))
+		}
+		assert.Equal(r, int64(5), w.Stats().Dropped)
+		assert.Equal(r, int64(5), r.view().Origins["east"].Dropped.Count)
+	})
+}
+
+func TestGatewaysThatShareASpoolKeepTheirOwnRecordsAndLosses(t *testing.T) {
+	p, spool, parent := newEndpoint(newRig(t).inRealTime()), t.TempDir(), strings.Repeat("p", 32)
+	p.offline.Store(true)
+	bound, err := wire.SignToken(parent, wire.ScopeRecord, []string{"east"}, time.Time{})
+	require.NoError(t, err)
+	w, err := writer.Open(within(p.rig, 10*time.Millisecond), writer.Config{
+		URL: p.url, Token: bound, Spool: spool, QueueSize: 1, Logger: slog.New(slog.DiscardHandler), // only its token names the origin
+	})
+	require.NoError(t, err)
+	require.NoError(t, w.Record(run(1)))
+	require.ErrorIs(t, w.Record(run(2)), writer.ErrQueueFull)
+	require.Error(t, w.Close(within(p.rig, 10*time.Millisecond)))
+
+	p.offline.Store(false)
+	for _, origin := range []string{"west", "east"} {
+		p.bound.Store(&origin)
+		require.NoError(t, p.dial(writer.Config{Origin: origin, Spool: spool}).Close(t.Context()))
+	}
+	records := p.stored(schema.Activity)
+	require.Len(t, records, 1)
+	assert.Equal(t, "east", records[0].Origin)
+	assert.Equal(t, []string{"admin.records.dropped  1"}, p.notices())
 }

@@ -50,11 +50,21 @@ func (q *queue) take() group {
 	return g
 }
 
+// beginTelling notes for a successor that a record of so many drops is about to be sent. It returns how many came before them.
+func (q *queue) beginTelling(drops int64) (told int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.claim.telling = drops
+	q.claim.note(q.drops)
+	return q.claim.told
+}
+
 // settle removes a committed group and answers its Appends. Reported is how many drops its commit recorded.
 func (q *queue) settle(g group, wrote bool, reported int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.failure, q.committed, q.drops = nil, q.committed || wrote, q.drops-reported
+	q.claim.told, q.claim.telling = q.claim.told+reported, 0
 	for origin, told := range g.rejected {
 		if all := q.rejected[origin]; all == told {
 			delete(q.rejected, origin)

@@ -40,9 +40,16 @@ type presence struct {
 // ending is a writer that left its lease or its claim behind.
 type ending struct {
 	id string
-	// claim is nil for a writer on another host, and notice for one that lost nothing.
-	claim  *claim
-	notice *entry
+	// claim is nil for a writer on another host, and notices is empty for one that lost nothing.
+	claim   *claim
+	notices []*entry
+}
+
+// loss counts the records that a writer dropped after so many others. It has the same id whoever sends it, so they are counted once.
+func (w *Writer) loss(id string, after, count int64) *entry {
+	e := w.notice(schema.AdminDropped, count)
+	e.EventID = deriveID(nil, string(schema.AdminDropped), id, strconv.FormatInt(after, 10)).String()
+	return e
 }
 
 // interruption has the same id whoever notices it.
@@ -100,7 +107,7 @@ func (c *committer) lookForSilent(ctx context.Context) {
 		id, isLease := strings.CutPrefix(name, relay.LeasePrefix)
 		until, _ := strconv.ParseInt(value, 10, 64) // one that cannot be read has run out
 		if isLease && schema.Millis(until) < state.Now && id != c.queue.claim.id && !slices.ContainsFunc(c.ended, func(e ending) bool { return e.id == id }) {
-			c.ended = append(c.ended, ending{id: id, notice: c.interruption(id, causeSilent)})
+			c.ended = append(c.ended, ending{id: id, notices: []*entry{c.interruption(id, causeSilent)}})
 		}
 	}
 }
@@ -136,8 +143,12 @@ func (c *committer) told(g group, heard bool) {
 	}
 	c.leased = c.leased && !g.last
 	for _, e := range c.ended {
-		if e.notice != nil {
-			c.config.Logger.Warn("an earlier writer did not close, and may have lost queued records", "cause", e.notice.ReasonCode)
+		for _, notice := range e.notices {
+			if notice.Action == schema.AdminDropped {
+				c.config.Logger.Warn("an earlier writer dropped audit records", "records", *notice.Count)
+			} else {
+				c.config.Logger.Warn("an earlier writer did not close, and may have lost queued records", "cause", notice.ReasonCode)
+			}
 		}
 	}
 	c.releaseEnded(false)

@@ -28,22 +28,28 @@ func (w *Writer) succeed() (endings []ending, err error) {
 	}
 	for _, other := range own.predecessors() {
 		drops, lossy := other.read()
-		if err := w.takeOver(other, drops); err != nil {
+		if err := w.takeOver(other); err != nil {
 			w.config.Logger.Warn("a part of the spool cannot be taken over, and stays for the next start", "error", telemetry.Describe(err))
 			other.end(true)
 			continue
 		}
 		e := ending{id: other.id, claim: other}
+		if other.telling > 0 {
+			e.notices = append(e.notices, w.loss(other.id, other.told, other.telling))
+		}
+		if drops > other.telling {
+			e.notices = append(e.notices, w.loss(other.id, other.told+other.telling, drops-other.telling))
+		}
 		if lossy {
-			e.notice = w.interruption(other.id, causeEnded)
+			e.notices = append(e.notices, w.interruption(other.id, causeEnded))
 		}
 		endings = append(endings, e)
 	}
 	return endings, nil
 }
 
-// takeOver moves a predecessor's records and drops to the queue, and so to the writer's own files.
-func (w *Writer) takeOver(other *claim, drops int64) error {
+// takeOver moves a predecessor's records to the queue, and so to the writer's own files.
+func (w *Writer) takeOver(other *claim) error {
 	for _, first := range slices.Sorted(slices.Values(other.segments)) {
 		text, err := os.ReadFile(other.segment(first))
 		if errors.Is(err, fs.ErrNotExist) { // it was committed as its writer ended
@@ -64,15 +70,10 @@ func (w *Writer) takeOver(other *claim, drops int64) error {
 	}
 	if own := w.queue.claim; own.unspooledTo > 0 {
 		return errors.New("the copy of its records cannot be written")
-	} else if w.queue.drop(drops); own.spools {
+	} else if own.spools {
 		if err := syncAll(own.files()); err != nil {
 			return err
 		}
-	}
-	if drops > 0 { // or else they are counted twice
-		other.state, _ = os.OpenFile(other.path(stateSuffix), os.O_WRONLY, 0)
-		other.write(0)
-		_ = syncAll([]string{other.path(stateSuffix)})
 	}
 	for _, first := range other.segments {
 		if err := os.Remove(other.segment(first)); err != nil && !errors.Is(err, fs.ErrNotExist) {

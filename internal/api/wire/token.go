@@ -67,7 +67,7 @@ func SignToken(parent string, scope Scope, origins []string, expires time.Time) 
 	if !expires.IsZero() {
 		c.ExpiresAt = jwt.NewNumericDate(expires)
 	}
-	if _, _, err := parser.ParseUnverified(parent, new(claims)); err == nil {
+	if ClaimedOrigins(parent) != nil {
 		return "", errors.New("a token that is itself bound cannot sign another: use the server's own")
 	} else if err := errors.Join(checkParent(parent), c.Validate()); err != nil {
 		return "", err
@@ -77,6 +77,15 @@ func SignToken(parent string, scope Scope, origins []string, expires time.Time) 
 		return "", fmt.Errorf("so many origins make a token of more than %d KiB: name fewer", maxTokenBytes>>10)
 	}
 	return token, err
+}
+
+// ClaimedOrigins tells a bound token's holder what it is bound to, and returns nil for any other token. It checks no signature.
+func ClaimedOrigins(token string) []string {
+	var c claims
+	if _, _, err := parser.ParseUnverified(token, &c); err != nil {
+		return nil
+	}
+	return c.Origins
 }
 
 // VerifyToken returns what a bound token allows, if one of the parents of its scope has signed it.
