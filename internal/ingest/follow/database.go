@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/auditlake/auditlake/internal/relay"
+	"github.com/auditlake/auditlake/schema"
 )
 
 // A database whose files look unchanged is read once more, since a commit becomes
@@ -29,6 +30,8 @@ type Database struct {
 	files     [2]fs.FileInfo
 	unchanged int
 	owners    owners
+	// livesUntil is when the gateway is to be taken for stopped.
+	livesUntil schema.Millis
 }
 
 // OpenDatabase checks that the file exists.
@@ -44,6 +47,8 @@ func OpenDatabase(path string) (*Database, error) {
 }
 
 func (*Database) kind() string { return relay.SQLite }
+
+func (d *Database) lives(now schema.Millis) bool { return now < d.livesUntil }
 
 func (d *Database) read(ctx context.Context, p *pass) error {
 	path, files, err := d.stat()
@@ -92,6 +97,7 @@ func (d *Database) readTables(ctx context.Context, p *pass, path string) error {
 		return err
 	}
 	defer c.close()
+	d.livesUntil = c.livesUntil()
 	// A table that cannot be read holds up no other. Its mark stays, so nothing of it is lost.
 	var failures []error
 	for _, t := range tailed {

@@ -36,6 +36,8 @@ type Source interface {
 	kind() string
 	// read adds to the pass every row that lies beyond its marks. An error is waited out unless it is [retry.Permanent].
 	read(ctx context.Context, p *pass) error
+	// lives reports whether the gateway runs, as far as the last read could tell.
+	lives(now schema.Millis) bool
 }
 
 // Report says what became of the rows that a follower has read.
@@ -67,10 +69,10 @@ type Follower struct {
 	writer atomic.Pointer[writer.Writer]
 	// resumed is set once the place to resume from is known.
 	resumed atomic.Bool
-	// reading says that the last pass succeeded. The follower speaks for its gateway only then.
-	reading atomic.Bool
 	// start is what the ledger said then.
 	start relay.State
+	// alive says that the last pass succeeded and found the gateway running. The follower leaves signs of life only then.
+	alive atomic.Bool
 	// checked is set once the source is known to be no other origin's. A pending handover takes effect after a complete pass.
 	checked           bool
 	handover, pending handover
@@ -114,12 +116,12 @@ func (f *Follower) Once(ctx context.Context) (Report, error) {
 // Run mirrors the source until ctx ends, and then returns no error. It waits
 // out a store or a source that is down, and stops at what waiting cannot mend.
 func (f *Follower) Run(ctx context.Context, interval time.Duration) (Report, error) {
-	f.patient, f.config.Alive = true, f.reading.Load
+	f.patient, f.config.Alive = true, f.alive.Load
 	err := f.session(ctx, func() error {
 		for ctx.Err() == nil {
 			if err := f.sourceOutage.WaitOut(ctx, func() error {
 				err := f.mirror(ctx)
-				f.reading.Store(err == nil)
+				f.alive.Store(err == nil && f.source.lives(f.now()))
 				return err
 			}); err != nil {
 				return err

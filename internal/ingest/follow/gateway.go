@@ -45,6 +45,8 @@ type Gateway struct {
 
 func (*Gateway) kind() string { return relay.Gateway }
 
+func (*Gateway) lives(schema.Millis) bool { return true } // it has answered
+
 func (g *Gateway) read(ctx context.Context, p *pass) error {
 	if p.survey != nil {
 		g = &Gateway{Client: g.Client} // so that the first pass that counts says what the gateway lacks
