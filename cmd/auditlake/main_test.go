@@ -99,6 +99,14 @@ func lifeOfALedger(t *testing.T, store string) {
 func TestALedgerInAFolder(t *testing.T) { lifeOfALedger(t, filepath.Join(t.TempDir(), "mön ledger")) }
 func TestALedgerOnS3(t *testing.T)      { lifeOfALedger(t, storetest.FakeS3(t)) }
 
+func TestListAndInspectTakeTheCapFlagsAndSeePastThem(t *testing.T) {
+	store := t.TempDir()
+	succeed(t, finishedRuns(3), "ingest", "--store", store)
+	assert.Len(t, listed(t, "--store", store, "--activity-cap", "1").Events, 3)
+	assert.NotContains(t, succeed(t, "", "inspect", "--store", store, "--run", "run-2", "--activity-cap", "1", "--decisions-cap", "1"), "run_not_found")
+	assert.NotContains(t, succeed(t, "", "list", "--help"), "-cap")
+}
+
 func TestDamageIsNamedAndRepaired(t *testing.T) {
 	store := t.TempDir()
 	t.Setenv("AUDITLAKE_STORE", store)

@@ -102,7 +102,10 @@ type source struct {
 
 // declareSource adds the flags that openSource reads.
 func declareSource(command *cobra.Command, s *settings.Settings) {
-	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags, s.MemoryFlags)
+	settings.Declare(command.Flags(), s.StoreFlags, s.URLFlags, s.ReadTokenFlags, s.QueryFlags)
+	for _, family := range schema.AuditFamilies { // no cap limits the methods that it calls, so help leaves them out
+		command.Flags().Lookup(string(family) + "-cap").Hidden = true
+	}
 }
 
 func openSource(command *cobra.Command, s *settings.Settings) (*source, error) {

@@ -121,11 +121,6 @@ func (s *Settings) QueryFlags(flags *pflag.FlagSet) {
 	flags.Var(count(&s.Caps.Executions), "executions-cap", "the same for identity contexts")
 	flags.Var(count(&s.Caps.Progress), "progress-cap", "the same for outbound progress records")
 	flags.Var(count(&s.Caps.Decisions), "decisions-cap", "the same for decisions")
-	s.MemoryFlags(flags)
-}
-
-// MemoryFlags bounds the rows that a reader keeps.
-func (s *Settings) MemoryFlags(flags *pflag.FlagSet) {
 	flags.Var(size(&s.Memory), "memory", "budget for rows kept in memory")
 }
 
