@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -95,12 +96,13 @@ func (d doomed) start(t *testing.T) (kill func()) {
 	}
 }
 
-// notices returns the admin records as "action cause count".
+// notices returns the admin records as "action cause count", sorted, since those of different writers come in any order.
 func (r *rig) notices() (found []string) {
 	for _, record := range r.stored(schema.Admin) {
 		assert.Equal(r, "east", record.Origin)
 		found = append(found, fmt.Sprint(record.Action, " ", record.ReasonCode, " ", *record.Count))
 	}
+	slices.Sort(found)
 	return found
 }
 
