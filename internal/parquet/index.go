@@ -109,7 +109,8 @@ func (x chunkIndex) describes(column *schema.Column, rows []*schema.Record) bool
 		if column.IsNull(r) {
 			nulls++
 			continue
-		} else if column.Type == schema.Text {
+		}
+		if column.Type == schema.Text {
 			value = bytesOf(column.Text(r))
 		} else {
 			binary.LittleEndian.PutUint64(value, uint64(*column.Int(r))) //nolint:gosec // as Parquet stores it
