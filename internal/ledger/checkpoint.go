@@ -29,7 +29,7 @@ func (l *Ledger) ReadCheckpoint(ctx context.Context, number int64) (*Commit, err
 
 // CheckpointLinks returns the links that a checkpoint keeps. Its own comes last.
 func (l *Ledger) CheckpointLinks(ctx context.Context, number int64) ([]Link, error) {
-	c, err := l.ReadCheckpoint(ctx, number)
+	c, _, err := l.readEdit(ctx, number)
 	if err != nil {
 		return nil, err
 	}
@@ -37,20 +37,28 @@ func (l *Ledger) CheckpointLinks(ctx context.Context, number int64) ([]Link, err
 	return links, Damaged(layout.Checkpoint(number), err)
 }
 
-// viewAt returns a view that still lacks its logged rows. It falls back on the log if the checkpoint is damaged.
+// readEdit falls back on the log if a checkpoint is damaged.
+func (l *Ledger) readEdit(ctx context.Context, checkpoint int64) (c *Commit, fromLog bool, err error) {
+	if c, err = l.ReadCheckpoint(ctx, checkpoint); IsMendable(err) && !errors.Is(err, ErrMissing) {
+		if original, logErr := l.ReadCommit(ctx, checkpoint); logErr == nil && original.catalog != nil {
+			return original, true, nil
+		}
+	}
+	return c, false, err
+}
+
+// viewAt returns a view that still lacks its logged rows.
 func (l *Ledger) viewAt(ctx context.Context, checkpoint int64) (*View, error) {
 	if checkpoint == 0 {
 		return l.Blank(Link{}, State{}), nil
 	}
-	v := &View{ledger: l, checkpoint: checkpoint}
-	c, err := l.ReadCheckpoint(ctx, checkpoint)
-	if IsMendable(err) && !errors.Is(err, ErrMissing) {
-		if original, logErr := l.ReadCommit(ctx, checkpoint); logErr == nil && original.catalog != nil {
-			c, err, v.checkpoint, v.exposedSince = original, nil, 0, original.Link.At
-		}
-	}
+	c, fromLog, err := l.readEdit(ctx, checkpoint)
 	if err != nil {
 		return nil, err
+	}
+	v := &View{ledger: l, checkpoint: checkpoint}
+	if fromLog {
+		v.checkpoint, v.exposedSince = 0, c.Link.At
 	}
 	v.takeState(c)
 	v.edit, v.catalog, v.sinceEdit = c.header, c.catalog, nil

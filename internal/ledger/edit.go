@@ -139,9 +139,14 @@ func (e *Edit) Commit(ctx context.Context, fill func(*Commit)) (*View, error) {
 
 // Impose is Commit right after the edit's view, whatever the ledger's own newest view is. It is for a repair.
 func (e *Edit) Impose(ctx context.Context, fill func(*Commit)) (*View, error) {
-	return e.commitBy(ctx, fill, func(ctx context.Context, write draft) (*View, error) {
-		e.view.loadedAt = e.ledger.NowMillis()
-		return e.ledger.tryCommit(ctx, e.view, write)
+	return e.commitBy(ctx, fill, func(ctx context.Context, write draft) (_ *View, err error) {
+		v := e.view
+		if v.loadedAt = e.ledger.NowMillis(); v.At != 0 || v.Number == 0 { // the time of a commit that cannot be read is unknown
+			if v.lapsed, err = v.mayHaveLapsed(ctx); err != nil {
+				return nil, err
+			}
+		}
+		return e.ledger.tryCommit(ctx, v, write)
 	})
 }
 

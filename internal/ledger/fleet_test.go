@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/layout"
 	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
@@ -81,7 +82,7 @@ func TestIDsMeanSomethingOnlyWithinTheirOrigin(t *testing.T) {
 
 	for _, selection := range []retention.Selection{{RunIDs: []string{"run"}}, {SessionKeys: []string{"session-of-run"}}} {
 		_, err := r.Erase(t.Context(), selection, "operator")
-		assert.Equal(t, &retention.AmbiguousError{Origins: []string{"", "east"}}, err)
+		assert.Equal(t, &access.AmbiguousError{Origins: []string{"", "east"}}, err)
 	}
 	counts, err := r.Erase(t.Context(), retention.Selection{SessionKeys: []string{"session-of-run"}, Origins: []string{"east"}}, "operator")
 	require.NoError(t, err)

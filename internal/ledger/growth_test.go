@@ -172,6 +172,7 @@ func TestWritersThatSeeDifferentEndsOfALapsingLogDoNotFork(t *testing.T) {
 		r.Write(r.Event("never compacted", 0))
 	}
 	r.Advance(90 * day)
+	r.Tamper(layout.Restart(1), []byte("torn")) // it stops nobody
 	var late *ledger.Ledger
 	early := ledger.New(objstore.Intercept(r.Store, func(_ context.Context, op objstore.Op, key string, do func() error) error {
 		if op == objstore.OpCreate && strings.HasPrefix(key, layout.LogFolder) && late == nil {
@@ -183,6 +184,7 @@ func TestWritersThatSeeDifferentEndsOfALapsingLogDoNotFork(t *testing.T) {
 	}), ledger.Options{Now: r.Now})
 	ledgertest.AppendTo(t, early, r.Event("early", 0))
 	assert.Equal(t, []string{"published", "late", "early"}, r.Runs())
+	r.Tend()
 	assert.Empty(t, r.Faults(nil))
 }
 

@@ -89,21 +89,11 @@ func (l *Ledger) ReadRestart(ctx context.Context, key string) (r Restart, err er
 // agreeOnNumber returns a lapsed view that stands just before the next commit. While lifecycle rules are at
 // work, two processes can see different ends of the log. So the first of them says which number they all race for.
 func (v *View) agreeOnNumber(ctx context.Context) (*View, error) {
-	l, agreed := v.ledger, Restart{}
-	object, name, err := l.newest(ctx, layout.RestartFolder, layout.KindRestart)
-	if err == nil && object.Key != "" {
-		agreed, err = l.ReadRestart(ctx, object.Key)
-	}
-	// An old agreement is of an earlier lapse, and one that a later look at the log contradicts is of a process that was frozen.
-	void := object.Key == "" || object.Age > LogGrace
-	if err == nil && !void && agreed.Number <= v.Number {
-		var current *View
-		current, err = l.Reload(ctx)
-		void = err == nil && current.lapsed && current.Number == v.Number
-	}
-	if key := layout.Restart(name.Number + 1); err == nil && void {
-		if err = l.Put(ctx, key, Marshal(Restart{parquet.Format, max(agreed.Number, v.Number+1)})); err == nil {
-			agreed, err = l.ReadRestart(ctx, key)
+	l := v.ledger
+	agreed, next, err := v.lastRestart(ctx)
+	if err == nil && next != "" {
+		if err = l.Put(ctx, next, Marshal(Restart{parquet.Format, max(agreed.Number, v.Number+1)})); err == nil {
+			agreed, err = l.ReadRestart(ctx, next)
 		}
 	}
 	if err != nil || agreed.Number <= v.Number {
@@ -112,6 +102,28 @@ func (v *View) agreeOnNumber(ctx context.Context) (*View, error) {
 	before := *v
 	before.Number, before.RetentionMs = agreed.Number-1, v.Retention().Milliseconds()
 	return &before, nil
+}
+
+// lastRestart returns the newest agreement. If that binds nobody, it also returns the key for the next.
+func (v *View) lastRestart(ctx context.Context) (last Restart, next string, err error) {
+	l := v.ledger
+	object, name, err := l.newest(ctx, layout.RestartFolder, layout.KindRestart)
+	if next = layout.Restart(name.Number + 1); err != nil || object.Key == "" {
+		return last, next, err
+	}
+	switch last, err = l.ReadRestart(ctx, object.Key); {
+	case IsMendable(err):
+		return Restart{}, next, nil
+	case err != nil || object.Age > LogGrace: // it is of an earlier lapse
+		return last, next, err
+	case last.Number > v.Number:
+		return last, "", nil
+	}
+	// Either the view's last commits are gone by now, or a frozen process has written what it saw long ago.
+	if current, err := l.Reload(ctx); err != nil || !current.lapsed || current.Number != v.Number {
+		return last, "", err
+	}
+	return last, next, nil
 }
 
 // Losses returns what the next commit will give up, if commits have lapsed: the gaps in the chain, and the rows that were not compacted.

@@ -61,7 +61,7 @@ type pairer struct {
 	taken map[int64]bool
 }
 
-// runs holds them in the order of the batch, in which their rows also lie in memory.
+// runs holds the runs of a batch in the order in which their rows lie in memory, and by their keys.
 type runs struct {
 	all   []*runRows
 	byKey map[run]*runRows

@@ -128,7 +128,7 @@ type Tables struct {
 	Origins   map[string]Origin `json:"origins,omitempty"`
 	// Receipts holds those of the batches that the last commits took from the inbox.
 	Receipts map[string]Receipt `json:"receipts,omitempty"`
-	// Merkle has a view's own link, and lacks a commit's, which covers it.
+	// Merkle, in a view, has the links up to the view's own. An edit stores it without its own link, whose hash depends on it.
 	Merkle Tree `json:"tree,omitzero"`
 }
 

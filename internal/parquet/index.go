@@ -51,17 +51,15 @@ var errIndex = errors.New("its statistics or Bloom filters do not match its rows
 
 // DecodeChecked is [Decode] for a file whose checksum is known to be right. It also holds
 // the statistics and Bloom filters, by which readers skip rows, against the rows.
-func DecodeChecked(data []byte, family schema.Family) (records []*schema.Record, err error) {
-	err = withReader(data, func(in *file.Reader) error {
-		t, err := decode(in, family)
-		if err != nil {
-			return err
+func DecodeChecked(data []byte, family schema.Family) (t *Table, err error) {
+	err = withReader(data, func(in *file.Reader) (err error) {
+		if t, err = decode(in, family); err == nil {
+			err = checkIndex(in, t.Records())
+			t.sort()
 		}
-		records = t.Records()
-		return checkIndex(in, records)
+		return err
 	})
-	slices.SortStableFunc(records, func(a, b *schema.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	return records, err
+	return t, err
 }
 
 func checkIndex(in *file.Reader, records []*schema.Record) error {

@@ -110,9 +110,10 @@ func distinctValues(column *schema.Column, records []*schema.Record) int {
 const rareCalls = 8
 
 // cluster puts the rows that people search for into row groups of their own, after the rest: whatever
-// did not succeed, and the calls of rare tools. A search for it then decodes few other rows. [Decode] restores the order.
+// did not succeed, and the calls of rare tools. A search for it then decodes few other rows. [Decode] sorts by sequence again.
 func cluster(records []*schema.Record) [][]*schema.Record {
-	if len(records) <= groupRows || records[0].Family != schema.Activity && records[0].Sequence != 0 { // only summaries have no sequences
+	isSummary := func(r *schema.Record) bool { return r.Family == schema.Rollups && r.Sequence == 0 }
+	if len(records) <= groupRows || records[0].Family != schema.Activity && !isSummary(records[0]) {
 		return [][]*schema.Record{records}
 	}
 	calls := map[string]int{}

@@ -75,7 +75,7 @@ func TestAnIndexThatWouldHideARowIsNoticed(t *testing.T) {
 	require.NoError(t, err)
 	decoded, err := DecodeChecked(data, schema.Activity)
 	require.NoError(t, err)
-	assert.Equal(t, honest, decoded)
+	assert.Equal(t, honest, decoded.Records())
 	in, err := file.NewParquetReader(bytes.NewReader(data))
 	require.NoError(t, err)
 	for name, change := range map[string]func(*schema.Record){
@@ -112,5 +112,5 @@ func TestFailuresAndRareToolsHaveRowGroupsOfTheirOwn(t *testing.T) {
 	assert.Equal(t, records, table.Records())
 	checked, err := DecodeChecked(data, schema.Activity)
 	require.NoError(t, err)
-	assert.Equal(t, records, checked)
+	assert.Equal(t, records, checked.Records())
 }

@@ -58,7 +58,7 @@ func New(l *ledger.Ledger, options Options) *Engine {
 	e := &Engine{ledger: l, caps: options.Caps, files: files, analyses: semaphore.NewWeighted(analysesAtOnce)}
 	// The statements are so plain that other optimizers would only add to their time. Threads are a setting of a whole database, and repay only a scan of files.
 	e.scanner = newDatabase(duck.Options{MemoryBytes: scanMemory}, min(runtime.GOMAXPROCS(0), 4)+analysesAtOnce,
-		duck.OnlyOptimizers("expression_rewriter", "filter_pushdown", "unused_columns", "top_n")+duck.ReadAhead+duck.Lockdown(e.files.Folder()))
+		duck.OnlyOptimizers("expression_rewriter", "filter_pushdown", "unused_columns", "top_n")+duck.ReadAhead+duck.Lockdown(e.files.Folders()...))
 	e.memory = newDatabase(duck.Options{Threads: 1}, runtime.GOMAXPROCS(0), duck.OnlyOptimizers("filter_pushdown", "unused_columns", "top_n")+duck.Lockdown())
 	e.tables, e.idle = newTables(e.memory, options.Memory), time.AfterFunc(idleAfter, e.files.Clear)
 	go e.scanner.open() //nolint:errcheck // it starts while the first query waits for the store, and that query reports an error
@@ -71,8 +71,8 @@ func (e *Engine) Ledger() *ledger.Ledger { return e.ledger }
 // WithView is [ledger.Ledger.WithView] for a caller of the engine's other methods.
 // No copy of a row outlasts the query that learns of its erasure, or of its day's expiry.
 func (e *Engine) WithView(ctx context.Context, use func(*ledger.View) error) error {
-	defer e.idle.Reset(idleAfter)
 	return e.ledger.WithView(ctx, func(v *ledger.View) error {
+		defer e.idle.Reset(idleAfter)
 		now := era{v.Epoch, v.Cutoff().Day()}
 		if last := e.era.Swap(&now); last != nil && *last != now {
 			e.clear()

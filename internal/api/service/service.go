@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/api/rpc"
 	"github.com/auditlake/auditlake/internal/api/wire"
 	"github.com/auditlake/auditlake/internal/ledger"
@@ -46,7 +47,7 @@ func (r *Reader) Methods() map[string]rpc.Method {
 
 // namingOrigins gives a program the origins to choose among.
 func namingOrigins[R any](result R, err error) (R, error) {
-	if ambiguous, is := errors.AsType[*inspect.AmbiguousError](err); is {
+	if ambiguous, is := errors.AsType[*access.AmbiguousError](err); is {
 		err = wire.Ambiguous(ambiguous.Error(), ambiguous.Origins)
 	}
 	return result, err

@@ -40,8 +40,9 @@ type chain struct {
 	spares  spares
 
 	last link
-	// tree has every link up to the last.
-	tree ledger.Tree
+	// tree has every link up to the last. After a hole it is in doubt, until a link agrees with it.
+	tree    ledger.Tree
+	doubted bool
 	// newest is the last commit that can be read, from the log or else from a checkpoint.
 	newest *ledger.Commit
 	// tables are as that commit leaves them.
@@ -168,7 +169,7 @@ func (c *chain) passOnBefore(ctx context.Context, end int64) (err error) {
 func (c *chain) follow(k link) {
 	retained := k.Retention()
 	if k.Number != c.last.Number+1 {
-		c.holes = append(c.holes, hole{c.last.Number + 1, k.Link})
+		c.holes, c.doubted = append(c.holes, hole{c.last.Number + 1, k.Link}), true
 	} else if c.last.Number > 0 { // a commit that lengthens the retention closes days under the old one
 		retained = min(retained, c.last.Retention())
 	}
@@ -176,6 +177,16 @@ func (c *chain) follow(k link) {
 	for _, loss := range k.Lost {
 		if loss.Commit < k.Number && c.losses[loss] == 0 {
 			c.losses[loss] = k.Number
+		}
+	}
+	if k.Tree == (ledger.Tree{}).Root() && len(k.Lost) > 0 { // a repair has started a new tree
+		c.tree = ledger.Tree{}
+	}
+	if k.Tree == c.tree.Root() {
+		c.doubted = false
+	} else if !c.doubted && (c.tree.Size > 0 || k.Tree != ledger.Hash{}) {
+		if c.doubted = true; k.Prev == c.last.Hash { // if it is not, that is the fault
+			c.fault(k.key, "its Merkle root is not that of the commits before it")
 		}
 	}
 	c.last, c.tree = k, c.tree.With(&k.Link)

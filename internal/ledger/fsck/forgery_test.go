@@ -2,6 +2,7 @@ package fsck_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -257,4 +258,58 @@ func TestADigestShowsARewriteOfAYearOldAdminRecord(t *testing.T) {
 	// Nor does it help to make the old commits look as if lifecycle rules had removed them.
 	r.Remove(r.Keys(layout.LinksFolder)[0])
 	assert.NotEmpty(t, r.Faults(digest))
+}
+
+func TestARepairAfterALapseReusesNoSequence(t *testing.T) {
+	r := ledgertest.New(t)
+	commit(t, r, "published")
+	r.Tend()
+	commit(t, r, "lapsed")
+	r.Advance(90 * day)
+	r.Remove(r.Keys(layout.LogFolder)...)
+	_, err := fsck.Repair(t.Context(), r.OpenKeeper(retention.Options{}), "operator", nil)
+	require.NoError(t, err)
+	commit(t, r, "after")
+	stored := r.All(schema.Activity)
+	assert.Greater(t, stored[len(stored)-1].Sequence, int64(2))
+	assert.Empty(t, r.Faults(nil))
+}
+
+func TestHistoryThatComesBackAfterARepairIsNoFault(t *testing.T) {
+	r := settled(t)
+	digest, key := digestOf(t, r), r.Keys(layout.LinksFolder)[0]
+	backup := r.Object(key)
+	r.Remove(key)
+	_, err := fsck.Repair(t.Context(), r.OpenKeeper(retention.Options{}), "operator", nil)
+	require.NoError(t, err)
+	require.Empty(t, r.Faults(nil))
+	require.NotEmpty(t, r.Faults(digest))
+	r.Tamper(key, backup)
+	assert.Empty(t, r.Faults(digest))
+}
+
+func TestVerifyNamesACommitWithAWrongMerkleRoot(t *testing.T) {
+	for _, root := range []ledger.Hash{{}, {1}} {
+		r := ledgertest.Varied(t, "second")
+		r.Forge(func(c *ledger.Commit) { c.Link.Tree = root }, nil)
+		assert.Len(t, r.Faults(nil), 1)
+	}
+}
+
+func TestMaintenanceKeepsADamagedCheckpointWhoseCommitsAreGone(t *testing.T) {
+	r := ledgertest.New(t)
+	for range 2 {
+		commit(t, r, fmt.Sprint("run-", r.Now().Unix()))
+		require.NoError(t, r.Compact(t.Context(), &ledger.Pass{Thorough: true}))
+		r.Advance(90 * day)
+	}
+	r.Remove(r.Keys(layout.LogFolder)...)
+	key := layout.Checkpoint(2)
+	original := r.Object(key)
+	r.Tamper(key, append(slices.Clone(original), '\n'))
+	_, err := r.Maintain(t.Context())
+	require.ErrorContains(t, err, key)
+	r.Tamper(key, original)
+	r.Tend()
+	assert.Empty(t, r.Faults(nil))
 }

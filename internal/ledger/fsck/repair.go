@@ -99,7 +99,6 @@ func (r *repairer) findHead(setAside []string) {
 	r.head = r.Blank(newest.Link, newest.State)
 	r.head.Heads, r.head.Uncompacted, r.head.Tables = map[schema.Family]int64{}, nil, r.tables
 	maps.Copy(r.head.Heads, newest.State.Heads)
-	r.head.Merkle = r.tree
 	last := max(r.head.Number, r.lastLogged, r.last.Number)
 	for _, key := range setAside {
 		if name := layout.Parse(key); name.Kind == layout.KindLog {
@@ -123,6 +122,10 @@ func (r *repairer) findHead(setAside []string) {
 			r.lost = append(r.lost, loss)
 			r.report.LostCommits += int(h.next.Number - h.first)
 		}
+	}
+	// A tree that lacks leaves cannot be checked, and a backup may yet bring them back. So the ledger starts a new one.
+	if r.head.Merkle = r.tree; len(r.lost) > 0 {
+		r.head.Merkle = ledger.Tree{}
 	}
 	// The new manifests must not take the names of those that are damaged.
 	r.head.Generation = last
@@ -169,7 +172,7 @@ func (r *repairer) commit(ctx context.Context, by string) error {
 	record := ledger.AdminRecord(r.Now(), schema.AdminRebuilt, by, r.report.Lost)
 	if _, err := r.edit.Impose(ctx, func(c *ledger.Commit) {
 		c.Add(append(records, &record)...)
-		c.Link.Lost, c.State.Summarized = r.lost, 0
+		c.Link.Lost, c.State.Summarized = append(c.Link.Lost, r.lost...), 0
 		c.NewEpoch()
 	}); err != nil {
 		return fmt.Errorf("commit the repair (if a writer came first, stop it and try again): %w", err)
@@ -177,7 +180,8 @@ func (r *repairer) commit(ctx context.Context, by string) error {
 	return parallel.Each(ctx, parallel.Requests, moved, func(ctx context.Context, _ int, key string) error { return r.Store().Delete(ctx, key) })
 }
 
-// saveLinks stands in for the checkpoints that the repair's own does not follow from. A commit that the log has lost goes into history for good.
+// saveLinks keeps the links that are only in the log or in a checkpoint, since the repair's checkpoint repeats none.
+// Those whose commits have gone too early go into history proper, so that verify no longer misses the commits.
 func (r *repairer) saveLinks(ctx context.Context) error {
 	var recent []ledger.Link
 	for _, k := range r.unarchived {

@@ -75,6 +75,8 @@ func (c *verifier) checkDigest(clock *ledger.View, digest ledger.Digest) {
 		c.fault(layout.Log(digest.Commit), "it has expired with every record behind the digest, so the digest proves nothing: use a newer one")
 	case k.Number == 0:
 		c.fault(layout.Log(digest.Commit), "the digest names it, and the ledger does not have it: history has been cut off")
+	case k.Digest() != digest && k.At.Day() > digest.Day && clock.Outlived(digest.Day.End()):
+		c.fault(k.key, "it is later than the digest: lifecycle rules removed that commit before a checkpoint covered it, or history has been rewritten")
 	case k.Digest() != digest:
 		c.fault(k.key, "it does not match the digest: history up to it has been rewritten, or this is another ledger")
 	default:

@@ -162,8 +162,11 @@ func (c *verifier) readChecked(ctx context.Context, p *ledger.Part) ([]*schema.R
 	if err != nil {
 		return nil, err
 	}
-	records, err := parquet.DecodeChecked(data, p.Family)
-	return records, ledger.Damaged(p.Key, err)
+	rows, err := parquet.DecodeChecked(data, p.Family)
+	if err != nil {
+		return nil, ledger.Damaged(p.Key, err)
+	}
+	return rows.Records(), nil
 }
 
 // noteRead lets a file be missing once lifecycle rules may have removed it.

@@ -108,18 +108,25 @@ func (s *sweeper) sweepCheckpoints(ctx context.Context) error {
 	for batch := range slices.Chunk(older, checkpointsPerHistory) {
 		lists, err := parallel.Map(ctx, batch, func(ctx context.Context, key string) ([]ledger.Link, error) {
 			links, err := s.CheckpointLinks(ctx, layout.Parse(key).Number)
-			if ledger.IsMendable(err) { // another sweep has it, or else only the log has those links
+			if errors.Is(err, ledger.ErrMissing) { // another sweep has it
 				return nil, nil
 			}
-			return links, err
+			return links, s.pass.PassOver(err)
 		})
-		links := slices.Concat(lists...)
+		var links []ledger.Link
+		var saved []string
+		for i, list := range lists {
+			if len(list) > 0 { // a damaged one may hold the only copy of its links
+				saved = append(saved, batch[i])
+				links = append(links, slices.DeleteFunc(list, func(k ledger.Link) bool { return k.Tree == ledger.Hash{} })...) // format 1 may have gaps
+			}
+		}
 		slices.SortFunc(links, func(a, b ledger.Link) int { return cmp.Compare(a.Number, b.Number) })
 		if err == nil {
 			err = WriteHistory(ctx, s.Ledger, layout.RecentFolder, links...)
 		}
 		if err == nil {
-			err = s.delete(ctx, s.view, batch...)
+			err = s.delete(ctx, s.view, saved...)
 		}
 		if err != nil {
 			return err

@@ -2,11 +2,11 @@ package retention
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -36,13 +36,6 @@ func (s Selection) basis() string {
 
 // Counts holds a number of records for each family.
 type Counts map[schema.Family]int
-
-// AmbiguousError refuses an id that several origins have, since it means something else in each.
-type AmbiguousError struct{ Origins []string }
-
-func (e *AmbiguousError) Error() string {
-	return fmt.Sprintf("several origins have that id (%q): choose among them with --origin, or --no-origin for the empty one", e.Origins)
-}
 
 // scoped is an id within its origin.
 type scoped struct{ origin, id string }
@@ -136,7 +129,7 @@ func (x *eraser) search(ctx context.Context, v *ledger.View, inLogToo bool) (led
 	}
 	for _, id := range slices.Sorted(maps.Keys(x.named)) {
 		if origins := x.named[id]; len(origins) > 1 && x.Origins == nil {
-			return nil, &AmbiguousError{slices.Sorted(maps.Keys(origins))}
+			return nil, &access.AmbiguousError{Origins: slices.Sorted(maps.Keys(origins))}
 		}
 	}
 	return parts.Where(func(p *ledger.Part) bool { return len(x.found[p.Hash]) > 0 }), nil

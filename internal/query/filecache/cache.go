@@ -36,7 +36,7 @@ const (
 // Cache is a private temporary folder of files. It is safe for concurrent use.
 type Cache struct {
 	ledger   *ledger.Ledger
-	link     bool
+	options  Options
 	folder   *folder
 	fetching *semaphore.Weighted
 
@@ -54,7 +54,8 @@ type file struct {
 	holders int
 	// written describes the file, once it is there.
 	written fs.FileInfo
-	linked  bool
+	// linked is the key of the object that it is a link to.
+	linked string
 	// filled has an entry for each of its columns, which is false if that holds no value.
 	filled map[string]bool
 	// fetched is closed once err is set.
@@ -66,20 +67,30 @@ type file struct {
 type Options struct {
 	// Bytes is how much it keeps beside the files in use.
 	Bytes int
-	// Link uses hard links to the files of a store on the same disk, which take neither time nor room.
+	// Link uses symbolic links to the files of a store in a folder. They take neither time nor room, and keep no row that the store has lost.
 	// Whoever can write to the cache can then change the ledger, so it is not for a user's SQL.
 	Link bool
 }
 
 // New returns a cache that makes its folder with the first file. It must be closed.
 func New(l *ledger.Ledger, options Options) *Cache {
-	c := &Cache{ledger: l, link: options.Link, folder: newFolder(), fetching: semaphore.NewWeighted(fetchBytes), files: map[ledger.Hash]*file{}}
+	c := &Cache{ledger: l, options: options, folder: newFolder(), fetching: semaphore.NewWeighted(fetchBytes), files: map[ledger.Hash]*file{}}
 	c.kept = lru.New[ledger.Hash](options.Bytes, c.release)
 	return c
 }
 
 // Folder returns the folder's path.
 func (c *Cache) Folder() string { return c.folder.path }
+
+// Folders returns those that its files can be in, once links are followed.
+func (c *Cache) Folders() []string {
+	folders := []string{c.folder.path}
+	if root := c.ledger.Store().File(""); c.options.Link && root != "" {
+		absolute, _ := filepath.Abs(root) // if that fails, no link is made
+		folders = append(folders, absolute)
+	}
+	return folders
+}
 
 // Create makes the folder now, for a caller that puts files of its own there.
 func (c *Cache) Create() error { return explain(c.folder.create()) }
@@ -132,16 +143,24 @@ func (c *Cache) With(ctx context.Context, v *ledger.View, sources []Source, use 
 	} else if err := ctx.Err(); err != nil {
 		return err
 	}
-	return use(held)
+	err := use(held)
+	for _, source := range held {
+		for _, f := range source.files {
+			if f.linked != "" && !isUnchanged(f.path, f.written) { // use may have read other bytes than were checked
+				return ledger.Damaged(f.linked, ledger.ErrOtherFile)
+			}
+		}
+	}
+	return err
 }
 
 // Link takes in published files one by one, for as long as they can be linked, and fill no more than half of the cache.
 func (c *Cache) Link(ctx context.Context, v *ledger.View, parts ledger.Parts) {
 	parts = parts.Where(func(p *ledger.Part) bool { return p.Published() && !p.Derived() })
-	for _, p := range parts[:min(len(parts), DefaultBytes/leastBytes/2)] {
+	for _, p := range parts[:min(len(parts), c.options.Bytes/leastBytes/2)] {
 		linked := false
 		if c.With(ctx, v, []Source{{p.Family, ledger.Parts{p}}}, func(held []Files) error {
-			linked = held[0].files[1].linked
+			linked = held[0].files[1].linked != ""
 			return nil
 		}) != nil || !linked {
 			return
@@ -195,55 +214,50 @@ func (c *Cache) forget(f *file) {
 
 func (c *Cache) fetch(ctx context.Context, v *ledger.View, content Source, f *file) {
 	defer close(f.fetched)
-	data, linked, err := c.write(ctx, v, content, f.path)
-	var written fs.FileInfo
-	if err == nil {
-		written, err = os.Stat(f.path)
-	}
-	f.filled = parquet.Filled(data)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch f.err, f.written, f.linked = explain(err), written, linked; {
-	case err != nil || c.files[f.id] != f:
-		c.forget(f)
-		c.release(f)
-	case linked:
-		c.kept.Add(f.id, f, leastBytes)
-	default:
-		c.kept.Add(f.id, f, max(len(data), leastBytes))
-	}
-}
-
-// write links to the store's file only if that has not changed since its bytes were checked.
-func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, path string) (data []byte, linked bool, err error) {
-	var original string
 	if content.isStored() {
 		share := int64(min(max(content.Parts[0].Bytes, leastFetchBytes), mostFetchBytes))
 		_ = c.fetching.Acquire(ctx, share) // it fails only when its context ends
 		defer c.fetching.Release(share)
-		if c.link && !content.Parts[0].Derived() {
-			original = c.ledger.Store().File(content.Parts[0].Key)
-		}
+	}
+	size, written, err := c.write(ctx, v, content, f)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f.err, f.written = explain(err), written; err == nil && c.files[f.id] == f {
+		c.kept.Add(f.id, f, max(size, leastBytes))
+	} else {
+		c.forget(f)
+		c.release(f)
+	}
+}
+
+// write returns the room that the file takes. It links to the store's own only if that has not changed since its bytes were checked.
+func (c *Cache) write(ctx context.Context, v *ledger.View, content Source, f *file) (size int, written fs.FileInfo, err error) {
+	var original string
+	if c.options.Link && content.isStored() && content.Parts[0].Published() && !content.Parts[0].Derived() { // other files are soon replaced
+		original = c.ledger.Store().File(content.Parts[0].Key)
 	}
 	before, absent := os.Stat(original)
-	if data, err = content.content(ctx, c.ledger, v); err == nil {
+	data, err := content.content(ctx, c.ledger, v)
+	if err == nil {
 		err = c.folder.create()
 	}
-	if err != nil {
-		return nil, false, err
+	if f.filled = parquet.Filled(data); err != nil {
+		return 0, nil, err
 	}
-	if absent == nil && before.Size() == int64(len(data)) && os.Link(original, path) == nil {
-		if isUnchanged(path, before) {
-			return data, true, nil
-		} else if err := os.Remove(path); err != nil { // a write would go through to the store's file
-			return nil, false, err
+	if absent == nil && before.Size() == int64(len(data)) && isUnchanged(original, before) {
+		if target, err := filepath.Abs(original); err == nil && os.Symlink(target, f.path) == nil {
+			f.linked = content.Parts[0].Key
+			return 0, before, nil
 		}
 	}
-	if err = os.WriteFile(path, data, 0o600); objstore.IsFull(err) {
+	if err = os.WriteFile(f.path, data, 0o600); objstore.IsFull(err) {
 		c.mu.Lock()
 		c.kept.Purge()
 		c.mu.Unlock()
-		err = os.WriteFile(path, data, 0o600)
+		err = os.WriteFile(f.path, data, 0o600)
 	}
-	return data, false, err
+	if err == nil {
+		written, err = os.Stat(f.path)
+	}
+	return len(data), written, err
 }

@@ -135,7 +135,7 @@ func TestALinkedFileThatIsChangedInPlaceIsCheckedAgain(t *testing.T) {
 			return err
 		}))
 		if link {
-			require.NoError(t, os.Truncate(folder.File(key), 10))
+			assert.ErrorContains(t, r.use(c, 0, func() { require.NoError(t, os.Truncate(folder.File(key), 10)) }), key+" is damaged")
 			assert.ErrorContains(t, r.use(c, 0, nothing), key+" is damaged")
 		}
 	}

@@ -206,7 +206,7 @@ func TestOriginsWithTheSameIDsAreNeverJoined(t *testing.T) {
 	}
 	for id, want := range map[schema.InspectParams][]string{byRun: {"", "a", "b", "events only"}, byExecution: {"", "a", "b"}} {
 		_, err := r.explain(schema.ExplainParams{InspectParams: id})
-		assert.Equal(t, &inspect.AmbiguousError{Origins: want}, err)
+		assert.Equal(t, &access.AmbiguousError{Origins: want}, err)
 		_, err = inspect.Run(access.Bind(t.Context(), "b", "a"), r.engine, id)
 		assert.ErrorContains(t, err, `["a" "b"]`)
 	}

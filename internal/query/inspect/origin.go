@@ -2,29 +2,14 @@ package inspect
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/auditlake/auditlake/internal/access"
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/schema"
 )
-
-// AmbiguousError refuses an id that several origins have, since it means something else in each.
-type AmbiguousError struct{ Origins []string }
-
-func (e *AmbiguousError) Error() string {
-	const mostNamed = 20
-	names, flags := fmt.Sprintf("%q", e.Origins[:min(len(e.Origins), mostNamed)]), "--origin"
-	if len(e.Origins) > mostNamed {
-		names += fmt.Sprintf(" and %d more", len(e.Origins)-mostNamed)
-	}
-	if slices.Contains(e.Origins, "") {
-		flags += " (--no-origin for the empty one)"
-	}
-	return fmt.Sprintf("several origins have that id (%s): choose one with auditlake inspect %s, or with a token that is bound to it", names, flags)
-}
 
 // settleOrigin confines the inspection to the one origin that has the id.
 func (in *inspection) settleOrigin(ctx context.Context, selector schema.Condition) error {
@@ -49,7 +34,7 @@ func (in *inspection) settleOrigin(ctx context.Context, selector schema.Conditio
 		}
 	}
 	if in.confined = len(found) == 1; len(found) > 1 {
-		return &AmbiguousError{slices.Sorted(maps.Keys(found))}
+		return &access.AmbiguousError{Origins: slices.Sorted(maps.Keys(found))}
 	}
 	return nil
 }
