@@ -6,13 +6,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/auditlake/auditlake/internal/ledger/ledgertest"
 	"github.com/auditlake/auditlake/internal/query"
 	"github.com/auditlake/auditlake/internal/query/duck"
 	"github.com/auditlake/auditlake/schema"
 )
 
 func TestCorrectionsCancelWhatTheyCorrect(t *testing.T) {
-	engine := query.New(nil, query.Options{})
+	engine := query.New(ledgertest.New(t).Ledger, query.Options{})
 	defer engine.Close()
 	const rollups = `FROM (VALUES ('unknown', 'failed', NULL, 1), ('unknown', 'failed', NULL, -1),
 		('exec', 'failed', 0, 2), ('exec', 'failed', 0, -2), ('exec', 'failed', 960::BIGINT, 3)) AS r(tool_name, status, duration_bucket_ms, records)`
