@@ -161,12 +161,15 @@ func (a *actor) read(ctx context.Context) error {
 	case 0:
 		return a.count(ctx)
 	case 1:
-		status, err := a.ledger.Status(ctx)
-		// Lifecycle rules can take back what is only in the log, and verify then rightly says that it is gone.
-		if v := a.ledger.Latest(); err == nil && status.Digest != "" && (!a.lifecycle || status.Commits <= v.Checkpoint() && len(v.Uncompacted)+len(v.Losses()) == 0) {
+		v, err := a.ledger.View(ctx)
+		// Lifecycle rules can take back what is only in the log, and verify then rightly objects.
+		if err == nil && v.Number > 0 && (!a.lifecycle || v.Number == v.Checkpoint() && len(v.Uncompacted)+len(v.Losses()) == 0) {
 			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.digests = append(a.digests, status.Digest)
+			a.digests = append(a.digests, v.Digest().String())
+			a.mu.Unlock()
+		}
+		if err == nil {
+			_, err = a.ledger.Status(ctx)
 		}
 		return err
 	}
