@@ -61,7 +61,7 @@ func (l *Ledger) viewAt(ctx context.Context, checkpoint int64) (*View, error) {
 		v.checkpoint, v.exposedSince = 0, c.Link.At
 	}
 	v.takeState(c)
-	v.edit, v.catalog, v.sinceEdit = c.header, c.catalog, nil
+	v.edit, v.catalog, v.editedAt, v.sinceEdit = c.header, c.catalog, c.Link.At, nil
 	return v, nil
 }
 
@@ -96,13 +96,18 @@ func (l *Ledger) newest(ctx context.Context, folder string, kind layout.Kind) (o
 // Checkpoint returns the number of the newest checkpoint that the view knows of.
 func (v *View) Checkpoint() int64 { return v.checkpoint }
 
+// missedCheckpoint reports whether the last edit has none, and is too old to get one: the write might land after its commits have lapsed.
+func (v *View) missedCheckpoint() bool {
+	return v.checkpoint < v.Generation && v.ledger.NowMillis() > v.editedAt.Add(maxExposure)
+}
+
 // checkpointed returns the view once its last edit has a checkpoint.
 func (v *View) checkpointed(ctx context.Context) (*View, error) {
 	l := v.ledger
 	if v.checkpoint >= v.Generation || v.lapsed {
 		return v, nil
-	} else if v.Stale() {
-		return nil, ErrOvertaken // its commits may have lapsed since
+	} else if v.missedCheckpoint() {
+		return nil, ErrOvertaken
 	}
 	if err := l.Put(ctx, layout.Checkpoint(v.Generation), Marshal(v.edit)); err != nil {
 		return nil, err

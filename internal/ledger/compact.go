@@ -87,7 +87,7 @@ func (e *Edit) compactLog(ctx context.Context) (*View, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if e.IsEmpty() && v.Number == v.Generation && len(v.Uncompacted) == 0 && !v.lapsed && (v.atRest() || !e.pass.Thorough) {
+	if e.IsEmpty() && v.Number == v.Generation && len(v.Uncompacted) == 0 && !v.lapsed && !v.missedCheckpoint() && (v.atRest() || !e.pass.Thorough) {
 		return v.checkpointed(ctx)
 	}
 	return e.Commit(ctx, func(c *Commit) {

@@ -131,8 +131,10 @@ func (e *Edit) stageFile(ctx context.Context, p *Part, data []byte) error {
 // Commit makes the change, with whatever else fill puts in its commit, and writes a checkpoint.
 func (e *Edit) Commit(ctx context.Context, fill func(*Commit)) (*View, error) {
 	// Another process's edit may lack its checkpoint. Once it has one, this edit need not repeat the links before it.
-	if _, err := e.view.checkpointed(ctx); err != nil {
-		return nil, err
+	if !e.view.missedCheckpoint() {
+		if _, err := e.view.checkpointed(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return e.commitBy(ctx, fill, e.ledger.commit)
 }

@@ -23,6 +23,8 @@ type View struct {
 	// edit is the header of the last edit, and catalog its list of files.
 	edit    header
 	catalog *catalog
+	// editedAt is its time.
+	editedAt schema.Millis
 	// sinceEdit holds the links of the commits after that.
 	sinceEdit []jsontext.Value
 	// logged holds the rows of the commits in State.Uncompacted, and pairings those commits' changes to earlier rows.
@@ -161,13 +163,13 @@ func (v *View) takeState(c *Commit) {
 // takeFiles gives a view that is being built the files of a commit, if that is an edit.
 func (v *View) takeFiles(c *Commit) (edited bool, err error) {
 	if edit := c.header.Format1Edit; edit != nil {
-		c = &Commit{State: c.State, header: header{Format: 1, Hash: c.Link.Hash, Link: c.header.Link, State: c.header.State}}
+		c = &Commit{Link: c.Link, State: c.State, header: header{Format: 1, Hash: c.Link.Hash, Link: c.header.Link, State: c.header.State}}
 		if c.header.Files, err = edit.applyTo(v.edit.Files); err == nil {
 			err = c.decodeFiles()
 		}
 	}
 	if c.catalog != nil {
-		v.edit, v.catalog, v.sinceEdit = c.header, c.catalog, nil
+		v.edit, v.catalog, v.editedAt, v.sinceEdit = c.header, c.catalog, c.Link.At, nil
 	}
 	return c.catalog != nil, err
 }
