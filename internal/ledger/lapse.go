@@ -96,7 +96,11 @@ func (v *View) agreeOnNumber(ctx context.Context) (*View, error) {
 			agreed, err = l.ReadRestart(ctx, next)
 		}
 	}
-	if err != nil || agreed.Number <= v.Number {
+	usable := agreed.Number == v.Number+1
+	if err == nil && agreed.Number > v.Number+1 { // the commits in between must be gone, and not just newer than the view
+		usable, err = v.isStillTheEnd(ctx)
+	}
+	if err != nil || !usable {
 		return nil, cmp.Or(err, ErrOvertaken)
 	}
 	before := *v
@@ -120,10 +124,15 @@ func (v *View) lastRestart(ctx context.Context) (last Restart, next string, err 
 		return last, "", nil
 	}
 	// Either the view's last commits are gone by now, or a frozen process has written what it saw long ago.
-	if current, err := l.Reload(ctx); err != nil || !current.lapsed || current.Number != v.Number {
+	if stands, err := v.isStillTheEnd(ctx); !stands {
 		return last, "", err
 	}
 	return last, next, nil
+}
+
+func (v *View) isStillTheEnd(ctx context.Context) (bool, error) {
+	current, err := v.ledger.Reload(ctx)
+	return err == nil && current.lapsed && current.Number == v.Number, err
 }
 
 // Losses returns what the next commit will give up, if commits have lapsed: the gaps in the chain, and the rows that were not compacted.

@@ -51,10 +51,14 @@ func (g *Guard) Release(ctx context.Context, key string, records []*schema.Recor
 	return err
 }
 
-// IsStray reports whether an unlisted open file may hold rows that the ledger never had. A compaction that
-// lost its race numbered its rollups differently, and the commits of very old admin records may have lapsed.
+// IsStray reports whether an unlisted open file may hold rows that the ledger never had. A compaction that lost its race numbered its rollups differently.
 func (g *Guard) IsStray(open layout.Name) bool {
-	return open.Family == schema.Rollups || open.Family == schema.Admin && g.view.Outlived(open.Day.Start())
+	return open.Family == schema.Rollups || g.mayHaveLapsed(open.Family, open.Day.Start())
+}
+
+// mayHaveLapsed is true of an admin record so old that a lapse may have given up its commit before anyone compacted that.
+func (g *Guard) mayHaveLapsed(family schema.Family, at schema.Millis) bool {
+	return family == schema.Admin && g.view.Outlived(at)
 }
 
 // HasExpired reports whether the rows of a partition need be nowhere.

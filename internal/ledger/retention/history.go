@@ -19,6 +19,7 @@ import (
 	"github.com/auditlake/auditlake/internal/objstore"
 	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/parquet"
+	"github.com/auditlake/auditlake/schema"
 )
 
 const (
@@ -207,7 +208,8 @@ func (s *sweeper) archive(ctx context.Context, log []objstore.Object) error {
 			return err
 		}
 		links = append(links, ledger.Link{Number: c.Link.Number, Stored: c.Link.Stored})
-		return s.guard.Release(ctx, layout.Log(c.Link.Number), c.Records)
+		owed := slices.DeleteFunc(c.Records, func(r *schema.Record) bool { return s.guard.mayHaveLapsed(r.Family, c.Link.At) })
+		return s.guard.Release(ctx, layout.Log(c.Link.Number), owed)
 	})
 	if err != nil || len(links) == 0 {
 		return err
