@@ -59,7 +59,9 @@ func (v *View) mayHaveLapsed(ctx context.Context) (bool, error) {
 	if err == nil && v.Number == 0 && sign.Key != "" {
 		_, err = v.ledger.Exists(ctx) // for its retention
 	}
-	if err != nil || sign.Age <= v.Retention() || v.atRest() && v.Number == v.checkpoint && name.Number < v.Number {
+	ended := v.atRest() && v.Number == v.checkpoint && name.Number < v.Number
+	// A young sign says that the commits after it are still there, unless the view has not come as far as the sign.
+	if err != nil || ended || sign.Age <= v.Retention() && name.Number <= v.Number {
 		return false, err
 	} else if !v.ledger.store.Time().IsZero() {
 		return true, nil
