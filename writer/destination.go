@@ -7,6 +7,7 @@ import (
 	"github.com/auditlake/auditlake/internal/ledger"
 	"github.com/auditlake/auditlake/internal/ledger/retention"
 	"github.com/auditlake/auditlake/internal/objstore"
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/internal/relay"
 	"github.com/auditlake/auditlake/schema"
 )
@@ -61,9 +62,7 @@ func (s store) commit(ctx context.Context, entries []*entry, keyID string, notes
 	if len(entries) == 0 && n.empty() {
 		return nil
 	}
-	for i, e := range entries {
-		records[i] = e.Record
-	}
+	parallel.Rows(len(entries), func(i int) { records[i] = entries[i].Record })
 	outcomes, err := s.Append(ctx, ledger.Batch{Records: records, KeyID: keyID, Positions: n.positions, Signs: n.signs})
 	for i, outcome := range outcomes {
 		entries[i].outcome = outcome

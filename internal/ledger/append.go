@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/auditlake/auditlake/internal/parallel"
 	"github.com/auditlake/auditlake/schema"
 )
 
@@ -45,9 +46,7 @@ func (l *Ledger) Append(ctx context.Context, batch Batch) ([]Outcome, error) {
 	if err := l.boundExposure(ctx); err != nil {
 		return nil, err
 	}
-	for i := range batch.Records {
-		batch.Records[i].Trim()
-	}
+	parallel.Rows(len(batch.Records), func(i int) { batch.Records[i].Trim() })
 	crowded, err := l.isCrowded(ctx)
 	if err != nil {
 		return nil, err
@@ -129,9 +128,7 @@ func (l *Ledger) draftParcels(ctx context.Context, v *View, parcels []*parcel) (
 	for _, p := range parcels[1:] {
 		records = append(records, p.Records...)
 	}
-	for i := range records { // an earlier draft may have paired them
-		records[i].Pair(schema.Pairing{})
-	}
+	parallel.Rows(len(records), func(i int) { records[i].Pair(schema.Pairing{}) }) // an earlier draft may have paired them
 	l.finder.prune(v)
 	outcomes, fresh, err := l.finder.deduplicate(ctx, v, records)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -95,31 +96,10 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 	if err != nil {
 		return nil, nil, err
 	}
-	d.byID = newMultimap[string](len(records), 2*len(records))
-	families, anyTime, recent := map[schema.Family]wanted{}, map[schema.Family]Scope{}, During(v.ledger.NowMillis().Add(-reach), Everything.To)
-	for i := range records {
-		r := &records[i]
-		if d.outcomes[i] != Stored {
-			continue
-		}
-		if families[r.Family] == nil {
-			families[r.Family] = wanted{}
-		}
-		families[r.Family].add(xxhash.Sum64String(lookupKey(r)), around(r.OccurredAt))
-		if r.Family == schema.Executions {
-			anyTime[r.Family] = recent // an execution's id may have been taken on another day
-		} else if r.FormerID == "" || schema.IsUndated(r.EventID) { // its id does not fix its time
-			anyTime[r.Family] = recent.Above(v.Heads[r.Family] - recentRows)
-		}
-		if r.FormerID == "" {
-			d.byID.add(r.EventID, i)
-			continue
-		}
-		d.byID.add(schema.IDStem(r.EventID), i)
-		if d.byID.add(r.FormerID, i); r.RunID == "" {
-			families[r.Family].add(xxhash.Sum64String(schema.IDStem(r.FormerID)), around(r.OccurredAt))
-		}
-	}
+	var indexing sync.WaitGroup
+	indexing.Go(d.index)
+	families, anyTime := d.keys()
+	indexing.Wait()
 	for _, family := range slices.Sorted(maps.Keys(families)) {
 		keys := families[family]
 		parts, err := keys.parts(ctx, v, family, anyTime[family])
@@ -133,11 +113,56 @@ func (f *finder) deduplicate(ctx context.Context, v *View, records []schema.Reco
 	fresh := make([]*schema.Record, 0, len(records))
 	for i := range records {
 		if d.outcomes[i] == Stored {
-			fresh = append(fresh, &records[i])
-			d.markTwins(&records[i], i)
+			// An id that has no stem, and that no other record is filed under, leads only to its own record.
+			if fresh = append(fresh, &records[i]); d.byID.hasRepeats() || records[i].FormerID != "" || records[i].EventID != schema.IDStem(records[i].EventID) {
+				d.markTwins(&records[i], i)
+			}
 		}
 	}
 	return d.outcomes, fresh, nil
+}
+
+// index fills in byID.
+func (d *deduplicator) index() {
+	d.byID = newMultimap[string](len(d.records), 2*len(d.records))
+	for i := range d.records {
+		switch r := &d.records[i]; {
+		case d.outcomes[i] != Stored:
+		case r.FormerID == "":
+			d.byID.add(r.EventID, i)
+		default:
+			d.byID.add(schema.IDStem(r.EventID), i)
+			d.byID.add(r.FormerID, i)
+		}
+	}
+}
+
+// keys returns, for each family, where the records' twins may be stored, and the rows in which they may have any time.
+func (d *deduplicator) keys() (families map[schema.Family]wanted, anyTime map[schema.Family]Scope) {
+	families, anyTime = map[schema.Family]wanted{}, map[schema.Family]Scope{}
+	recent := During(d.view.ledger.NowMillis().Add(-reach), Everything.To)
+	for i := range d.records {
+		r := &d.records[i]
+		if d.outcomes[i] != Stored {
+			continue
+		}
+		keys := families[r.Family]
+		if keys == nil {
+			keys = wanted{}
+			families[r.Family] = keys
+		}
+		if keys.add(xxhash.Sum64String(lookupKey(r)), around(r.OccurredAt)); r.FormerID != "" && r.RunID == "" {
+			keys.add(xxhash.Sum64String(schema.IDStem(r.FormerID)), around(r.OccurredAt))
+		}
+		switch _, known := anyTime[r.Family]; {
+		case known:
+		case r.Family == schema.Executions: // an execution's id may have been taken on another day
+			anyTime[r.Family] = recent
+		case r.FormerID == "" || schema.IsUndated(r.EventID): // its id does not fix its time
+			anyTime[r.Family] = recent.Above(d.view.Heads[r.Family] - recentRows)
+		}
+	}
+	return families, anyTime
 }
 
 // markTwins settles the outcome of the records after a place in the batch that repeat a row.

@@ -40,6 +40,8 @@ func (m *multimap[K]) add(key K, number int) {
 	m.last[key] = int32(len(m.entries))
 }
 
+func (m *multimap[K]) hasRepeats() bool { return len(m.entries) > len(m.last) }
+
 // get yields a key's numbers, the latest first.
 func (m *multimap[K]) get(key K) iter.Seq[int] {
 	return func(yield func(int) bool) {

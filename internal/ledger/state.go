@@ -68,11 +68,7 @@ type Group struct {
 // GroupOf describes records of one partition, which are sorted by sequence.
 func GroupOf(records []*schema.Record) Group {
 	hashes := make([]Hash, len(records))
-	parallel.Ranges(len(records), len(records), func(from, to int) {
-		for i := from; i < to; i++ {
-			hashes[i] = RowHash(records[i])
-		}
-	})
+	parallel.Rows(len(records), func(i int) { hashes[i] = RowHash(records[i]) })
 	return Group{Span: spanOf(records), Hash: ChainOf(hashes)}
 }
 

@@ -64,3 +64,12 @@ func Ranges(count, rows int, do func(from, to int)) {
 	do(0, min(size, count))
 	others.Wait()
 }
+
+// Rows is [Ranges] for work on each of so many rows.
+func Rows(count int, do func(i int)) {
+	Ranges(count, count, func(from, to int) {
+		for i := from; i < to; i++ {
+			do(i)
+		}
+	})
+}
