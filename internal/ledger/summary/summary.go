@@ -78,15 +78,17 @@ func Update(ctx context.Context, l *ledger.Ledger, v *ledger.View) error {
 	return err
 }
 
-// update adds the rollups after a sequence to one month's summaries. It rewrites only the files that are small or have rows of the same days.
+// update adds the rollups after a sequence to one month's summaries. It rewrites only the files that are
+// small, or have rows of the same days and are not much larger than what is added, so that a few late rows cost little.
 func update(ctx context.Context, l *ledger.Ledger, edit *ledger.Edit, old, rollups ledger.Parts, after int64) error {
-	month, days, wanted := layout.MonthOf(rollups[0].Day).Day, rollups.Days(), kinds
-	if whole := everything.of(old); len(whole) == 0 && len(old) > 0 || whole.Rows()+rollups.Rows() > mostOfEverything {
+	month, days, rows, wanted := layout.MonthOf(rollups[0].Day).Day, rollups.Days(), rollups.Rows(), kinds
+	if whole := everything.of(old); len(whole) == 0 && len(old) > 0 || whole.Rows()+rows > mostOfEverything {
 		edit.Replace(whole)
 		wanted, old = kinds[:len(kinds)-1], old.Where(func(p *ledger.Part) bool { return p.Summary != everything.name })
 	}
 	old = old.Where(func(p *ledger.Part) bool {
-		return p.Rows < ledger.FullRows/2 || len(days.Common(ledger.Days{{First: p.Oldest.Day(), Last: p.Newest.Day()}})) > 0
+		sameDays := len(days.Common(ledger.Days{{First: p.Oldest.Day(), Last: p.Newest.Day()}})) > 0
+		return p.Rows < ledger.FullRows/2 || sameDays && p.Rows <= 4*rows
 	})
 	edit.Replace(old)
 	return count(ctx, l, wanted, slices.Concat(old, rollups), ledger.Everything.Above(after), func(k kind, t *ledger.Tally) error {
