@@ -61,7 +61,7 @@ func main() {
 	flag.DurationVar(&b.delay, "delay", 30*time.Millisecond, "time added to each S3 request")
 	flag.IntVar(&b.usual, "events", 100_000, "events in the usual ledger")
 	flag.IntVar(&b.large, "large", 10_000_000, "events beside ClickHouse and VictoriaLogs")
-	flag.IntVar(&b.growth, "growth", 10_000_000, "events in the larger ledger of growth; the smaller has a tenth")
+	flag.IntVar(&b.growth, "growth", 3_000_000, "events in the larger ledger of growth; the smaller has a tenth")
 	flag.StringVar(&b.chdb, "chdb", "", "`folder` of the npm package chdb, which is ClickHouse as a library")
 	flag.StringVar(&b.victoriaLogs, "victoria-logs", "victoria-logs", "the VictoriaLogs program")
 	flag.StringVar(&b.openClaw, "openclaw", "openclaw", "the OpenClaw program")
